@@ -1,0 +1,1 @@
+"""From a factorization to its bound, its Pyro code, its diagram and a trained model."""

@@ -1,0 +1,1 @@
+"""Named data sets and users' files to rows that a model can read."""

@@ -1,0 +1,83 @@
+"""The one shape that all data takes before training."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from attrs import field, frozen
+from numpy.typing import NDArray
+
+from pgmuda.graph.schema import Schema, Stream
+
+if TYPE_CHECKING:
+    from pgmuda.data.codec import Codec
+
+
+class Column(Protocol):
+    """An array of rows, in memory or read from disk as it is indexed."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Any, /) -> NDArray[Any]: ...
+
+
+@frozen(eq=False)
+class Rows:
+    """Encoded rows, keyed by the spec's variable names."""
+
+    values: Mapping[str, Column]
+    """Classes are int64 `(N,)`; images uint8 `(N, C, H, W)`, read as value / 255; all else
+    float32 `(N, *shape)`. A missing label holds a placeholder within its support."""
+    known: Mapping[str, NDArray[np.bool_]]
+    """For each label, the rows that have it."""
+    domain: NDArray[np.int64]
+    """Positions in the codec's domains. Zeros for data without domains."""
+    target: NDArray[np.bool_]
+
+    def __len__(self) -> int:
+        return len(self.domain)
+
+    def streams(self) -> dict[Stream, NDArray[np.int64]]:
+        """The row numbers of each stream that has any: sources first, labelled first."""
+        names = list(self.known)
+        code = self.target.astype(np.int64)
+        for name in names:
+            code = 2 * code + ~self.known[name]
+        members = [np.flatnonzero(code == value) for value in np.unique(code)]
+        return {
+            Stream(
+                bool(self.target[rows[0]]),
+                frozenset(name for name in names if self.known[name][rows[0]]),
+            ): rows
+            for rows in members
+        }
+
+
+@frozen(eq=False)
+class Exam:
+    """Rows to score. Training is never handed one."""
+
+    rows: Rows
+    """With every label hidden."""
+    answers: Mapping[str, NDArray[Any]]
+    """By label: int64 classes (-1 where unknown), or floats in the data's own units (NaN)."""
+    groups: Mapping[str, tuple[str, ...]] = field(factory=dict)
+    """Named sets of domains that the protocol also averages over."""
+    true_index: NDArray[np.float64] | None = None
+    """`(domains, k)` where known, to judge an inferred index."""
+
+
+@frozen(eq=False)
+class Dataset:
+    train: Rows
+    """Holds no label of a target domain, unless some were asked for by name."""
+    test: Exam
+    codec: Codec
+    schema: Schema
+    summary: tuple[str, ...] = ()
+    """Lines that tell the user what was read."""
+    validation: Exam | None = None
+    """Labelled target rows apart from `test`, only for the oracle protocol."""

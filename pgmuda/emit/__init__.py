@@ -1,0 +1,1 @@
+"""A model and its objective to Pyro code, LaTeX and text."""

@@ -1,0 +1,22 @@
+"""The errors that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PgmudaError(Exception):
+    """A mistake that the user can fix. The message gives the cause and what to do."""
+
+
+class DataError(PgmudaError, ValueError):
+    """Data that is missing, damaged, ambiguous or unfit for the spec."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Offer the nearest of `known`, or list them. Empty when there is nothing to offer."""
+    by_folded = {name.casefold(): name for name in known}
+    if near := get_close_matches(word.casefold(), by_folded, n=1):
+        return f"did you mean `{by_folded[near[0]]}`?"
+    names = sorted(by_folded.values())
+    more = ", ..." if len(names) > 16 else ""
+    return f"choose from {', '.join(names[:16])}{more}" if names else ""

@@ -1,0 +1,1 @@
+"""Statements to a checked model: variables, plates, factors and the guide."""

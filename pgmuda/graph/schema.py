@@ -1,0 +1,58 @@
+"""What a spec asks of its data, and what the data answers."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from attrs import field, frozen
+
+Kind = Literal["real", "positive", "binary", "count", "class", "simplex", "sticks"]
+Role = Literal["input", "observed", "label", "domain", "latent", "deterministic"]
+
+DIGIT_SETS = ("mnist", "mnist-r", "mnist-s", "usps", "svhn")
+NAMED_SETS = (
+    *("tpt48", "tpt48:w-e", "tpt48:n-s", "circle", "dg15", "dg60", "compcars"),
+    *("moons", "arc", "digits"),
+    *(f"{source}:{target}" for source in DIGIT_SETS for target in DIGIT_SETS if source != target),
+)
+
+
+@frozen
+class Type:
+    """A variable's support and size. `class[K]` has shape `(K,)`; None awaits the data."""
+
+    kind: Kind
+    shape: tuple[int, ...] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}[{', '.join(map(str, self.shape))}]" if self.shape else self.kind
+
+
+@frozen
+class Slot:
+    """A variable that the data must fill."""
+
+    name: str
+    role: Role
+    declared: Type | None = None
+    standardize: bool = True
+    """False where the spec writes numbers in this variable's own units."""
+
+
+@frozen
+class Stream:
+    """The training rows of one side that have the same labels."""
+
+    target: bool
+    labels: frozenset[str]
+
+
+@frozen
+class Schema:
+    """What a data set settles in a spec."""
+
+    name: str | None = None
+    """The full name of a named set, which selects `for` blocks."""
+    types: Mapping[str, Type] = field(factory=dict)
+    """By the spec's variable names, the domain included."""
+    streams: tuple[Stream, ...] = ()
+    """Those that hold rows. Empty means a labelled source and an unlabelled target."""

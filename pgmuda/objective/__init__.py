@@ -1,0 +1,1 @@
+"""A model to its bound, its objective and a plan that computes them."""

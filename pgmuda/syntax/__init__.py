@@ -1,0 +1,1 @@
+"""Text to a tree of statements that know their places."""

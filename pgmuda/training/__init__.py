@@ -1,0 +1,1 @@
+"""A compiled model and its data to a run folder."""
