@@ -1,1 +1,1 @@
-"""Named data sets and users' files to rows that a model can read."""
+"""Named data sets and users' files, read into one shape for training."""

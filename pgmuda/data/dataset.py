@@ -63,7 +63,8 @@ class Exam:
     rows: Rows
     """With every label hidden."""
     answers: Mapping[str, NDArray[Any]]
-    """By label: int64 classes (-1 where unknown), or floats in the data's own units (NaN)."""
+    """By label: int64 classes (-1 where unknown), or floats in the data's own units (NaN).
+    A class that training never saw is one past the last, so no prediction matches it."""
     groups: Mapping[str, tuple[str, ...]] = field(factory=dict)
     """Named sets of domains that the protocol also averages over."""
     true_index: NDArray[np.float64] | None = None

@@ -1,0 +1,155 @@
+"""How a user's columns become a spec's variables, and the way back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from attrs import asdict, field, frozen
+from numpy.typing import ArrayLike, NDArray
+
+from pgmuda.errors import DataError, suggest
+from pgmuda.graph.schema import Role, Type
+
+Label = str | int | float
+
+
+@frozen
+class Field:
+    """One column: categories, or numbers that are encoded as (value - center) / scale."""
+
+    column: str
+    categories: tuple[Label, ...] = field(default=(), converter=tuple)
+    center: float = 0.0
+    scale: float = 1.0
+    flag: bool = False
+    """Whether a second feature marks the missing values."""
+    fill: float | None = None
+    """What stands in for a missing number, where anything may."""
+
+    @property
+    def width(self) -> int:
+        """The number of features that it gives a real variable."""
+        return len(self.categories) or 1 + self.flag
+
+    def name(self, positions: NDArray[Any]) -> NDArray[Any]:
+        """The categories at `positions`."""
+        return np.asarray(self.categories)[positions.astype(np.int64)]
+
+
+@frozen
+class Coding:
+    """The columns of one variable."""
+
+    role: Role
+    type: Type
+    fields: tuple[Field, ...]
+    image: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.type.shape or ()
+
+    @property
+    def is_tensor(self) -> bool:
+        """Whether one column holds a whole array in each row."""
+        return len(self.shape) > 1
+
+    def split(self, encoded: NDArray[Any]) -> list[tuple[Field, NDArray[Any]]]:
+        """Each field with its slice of the last axis."""
+        widths = [1 if self.type.kind == "binary" else item.width for item in self.fields]
+        parts = np.split(encoded, np.cumsum(widths)[:-1], axis=-1)
+        return list(zip(self.fields, parts, strict=True))
+
+
+@frozen
+class Codec:
+    """Fitted once and stored with the run."""
+
+    codings: Mapping[str, Coding]
+    """By the spec's variable names, without the domain."""
+    domains: tuple[str, ...] = field(converter=tuple)
+    targets: tuple[str, ...] = field(converter=tuple)
+    domain_column: str | None = None
+    name: str | None = None
+    """The named set that it was made for."""
+
+    def classes(self, variable: str) -> tuple[Label, ...]:
+        """The user's labels, by position. Empty for a variable that is not a class."""
+        coding = self._coding(variable)
+        return coding.fields[0].categories if coding.type.kind == "class" else ()
+
+    def columns(self, variable: str) -> tuple[str, ...]:
+        return tuple(item.column for item in self._coding(variable).fields)
+
+    def decode(self, variable: str, array: ArrayLike) -> NDArray[Any]:
+        """Encoded values in the user's labels or units.
+
+        Class positions and tensors keep their shape. Vectors become `(..., columns)`, of
+        dtype object where numbers and categories mix.
+        """
+        coding, encoded = self._coding(variable), np.asarray(array)
+        first = coding.fields[0]
+        if coding.image:
+            return encoded
+        if coding.type.kind == "class":
+            return first.name(encoded)
+        if coding.is_tensor:
+            return encoded * first.scale + first.center
+        columns = []
+        for item, part in coding.split(encoded):
+            if not item.categories:
+                columns.append(part[..., 0].astype(np.float64) * item.scale + item.center)
+            elif coding.type.kind == "binary":
+                columns.append(item.name(part[..., 0] > 0.5))
+            else:
+                columns.append(item.name(part.argmax(-1)))
+        mixed = len({column.dtype.kind for column in columns}) > 1
+        return np.stack(columns, axis=-1, dtype=object if mixed else None)
+
+    def decode_spread(self, variable: str, std: ArrayLike) -> NDArray[np.float64]:
+        """Standard deviations in the user's units, shaped as by `decode`. NaN for categories."""
+        coding, spread = self._coding(variable), np.asarray(std, dtype=np.float64)
+        if coding.is_tensor:
+            return spread * coding.fields[0].scale
+        return np.stack(
+            [
+                part[..., 0] * (np.nan if item.categories else item.scale)
+                for item, part in coding.split(spread)
+            ],
+            axis=-1,
+        )
+
+    def log_jacobian(self, variable: str) -> float:
+        """Added to a row's encoded log density, gives the density in the data's own units."""
+        coding = self._coding(variable)
+        repeats = math.prod(coding.shape) if coding.is_tensor else 1
+        return repeats * sum(math.log(1 / item.scale) for item in coding.fields)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self, value_serializer=lambda _, __, v: list(v) if type(v) is tuple else v)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Codec:
+        try:
+            codings = {
+                name: Coding(
+                    coding["role"],
+                    Type(coding["type"]["kind"], tuple(coding["type"]["shape"])),
+                    tuple(Field(**item) for item in coding["fields"]),
+                    coding["image"],
+                )
+                for name, coding in stored["codings"].items()
+            }
+            return cls(**{**stored, "codings": codings})
+        except (KeyError, TypeError, AttributeError) as error:
+            raise DataError(
+                f"the run's record of its columns is damaged ({error}); train it again"
+            ) from error
+
+    def _coding(self, variable: str) -> Coding:
+        if variable not in self.codings:
+            raise DataError(f"no data fills `{variable}`; {suggest(variable, self.codings)}")
+        return self.codings[variable]

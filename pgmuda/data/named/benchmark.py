@@ -1,0 +1,36 @@
+"""A named set as its protocol defines it, before it meets a spec."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+from numpy.typing import NDArray
+
+
+@frozen(eq=False)
+class Benchmark:
+    x: NDArray[Any]
+    """`(N, features)`, or uint8 `(N, C, H, W)`."""
+    y: NDArray[Any]
+    """Integer classes `(N,)`, or `(N, outputs)`."""
+    domain: NDArray[np.int64]
+    domains: tuple[str, ...]
+    sources: tuple[int, ...]
+    classes: tuple[str | int, ...] = ()
+    train: NDArray[np.bool_] | None = None
+    test: NDArray[np.bool_] | None = None
+    """Without these two, every row is both trained on and scored."""
+    true_index: NDArray[np.float64] | None = None
+    graph: NDArray[Any] | None = None
+    """Without one, consecutive domains are neighbours."""
+    groups: Mapping[str, tuple[str, ...]] = field(factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
+def standardized(x: NDArray[Any]) -> NDArray[Any]:
+    return (x - x.mean(axis=0)) / x.std(axis=0)

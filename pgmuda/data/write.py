@@ -1,0 +1,103 @@
+"""Tables on disk, written whole or not at all."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pgmuda.data.origin import Fresh, Origin, connect
+from pgmuda.errors import DataError
+
+_FORMATS = {".csv": ",", ".tsv": "\t", ".parquet": None}
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"\s*[+\-]?[0-9.,]*([eE][+\-]?[0-9]+)?\s*"
+
+
+def write_predictions(fresh: Fresh, new_columns: Mapping[str, ArrayLike], path: Path | str) -> None:
+    """Write the input's rows in order, followed by `new_columns`.
+
+    An input column that has a new column's name is kept, as `input_NAME`.
+    """
+    check_output(path, fresh.origin.files)
+    _check_lengths(new_columns, len(fresh.exam.rows))
+    _write([fresh.origin, Origin.of(new_columns)], Path(path))
+
+
+def write_table(columns: Mapping[str, ArrayLike], path: Path | str) -> None:
+    check_output(path)
+    _check_lengths(columns, len(np.asarray(next(iter(columns.values())))))
+    _write([Origin.of(columns)], Path(path))
+
+
+def check_output(path: Path | str, inputs: Sequence[Path] = ()) -> None:
+    """Refuse a path that can't take a table, or that is one of `inputs`."""
+    path = Path(path)
+    if path.suffix.lower() not in _FORMATS:
+        raise DataError(f"can't write a table to {path}; end its name in .csv, .tsv or .parquet")
+    if path.exists() and any(path.samefile(source) for source in inputs if source.exists()):
+        raise DataError(f"{path} is the input, which is never overwritten; choose another name")
+
+
+def _check_lengths(columns: Mapping[str, ArrayLike], rows: int) -> None:
+    for name, column in columns.items():
+        if np.shape(column) != (rows,):
+            raise DataError(f"column `{name}` has shape {np.shape(column)}, not ({rows},)")
+
+
+def _write(parts: Sequence[Origin], path: Path) -> None:
+    import duckdb
+
+    separator = _FORMATS[path.suffix.lower()]
+    names = _distinct([name for part in parts for name in part.names])
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".pgmuda-", dir=path.parent) as scratch, connect() as db:
+            cells = []
+            for number, part in enumerate(parts):
+                relation = part.relation(db)
+                relation.create_view(f"part{number}")
+                for column, kind in zip(relation.columns, relation.types, strict=True):
+                    cell = f"part{number}.{column}"
+                    cells.append(_inert(cell) if separator and kind == "VARCHAR" else cell)
+            if separator:
+                names = ["'" + name if re.search(_FORMULA, name) else name for name in names]
+            select = ", ".join(
+                f"{cell} AS {_quote(name)}" for cell, name in zip(cells, names, strict=True)
+            )
+            tables = " POSITIONAL JOIN ".join(f"part{number}" for number in range(len(parts)))
+            table, draft = db.sql(f"SELECT {select} FROM {tables}"), Path(scratch) / "table"
+            if separator:
+                table.write_csv(str(draft), sep=separator, header=True)
+            else:
+                table.write_parquet(str(draft))
+            draft.replace(path)
+    except (OSError, duckdb.Error) as error:
+        raise DataError(
+            f"can't write {path}: {str(error).splitlines()[0]}; "
+            "free some space or choose another place"
+        ) from error
+
+
+def _inert(cell: str) -> str:
+    """SQL that puts an apostrophe before text that a spreadsheet would run."""
+    return (
+        f"CASE WHEN regexp_matches({cell}, '{_FORMULA}') "
+        f"AND NOT regexp_full_match({cell}, '{_NUMBER}') THEN '''' || {cell} ELSE {cell} END"
+    )
+
+
+def _quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Later names win, and earlier ones that clash get a prefix."""
+    taken: dict[str, str] = {}
+    for name in reversed(names):
+        while name.casefold() in taken:
+            name = f"input_{name}"
+        taken[name.casefold()] = name
+    return list(reversed(taken.values()))
