@@ -1,0 +1,120 @@
+"""Stages that wrap a network written elsewhere."""
+
+import math
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pgmuda.runtime.conv import find_images
+from pgmuda.runtime.spaces import Shape, batch_of
+from pgmuda.runtime.stage import Block, Socket, Stage
+
+
+class OutsideBlock(Block):
+    """Calls a module that expects one batch dim on the inputs at `places`; the rest pass by."""
+
+    def __init__(
+        self, name: str, module: nn.Module, shapes: Sequence[Shape], places: Sequence[int]
+    ) -> None:
+        super().__init__()
+        self.module, self.places = module, places
+        self.input_shapes = [shapes[place] for place in places]
+        self.others = [place for place in range(len(shapes)) if place not in places]
+        try:
+            with torch.no_grad():
+                result = module.eval()(*(torch.zeros(2, *shape) for shape in self.input_shapes))
+        except (RuntimeError, TypeError, ValueError, AssertionError) as error:
+            raise ValueError(f"{name} can't read rows of {self.input_shapes}: {error}") from error
+        if not isinstance(result, Tensor) or result.shape[:1] != (2,):
+            raise ValueError(f"{name} must return one tensor, with a row for each row it reads")
+        module.train()
+        self.shapes = [tuple(result.shape[1:]), *(shapes[place] for place in self.others)]
+        layers = module.modules()
+        self.batch_norms = [
+            one for one in layers if isinstance(one, nn.modules.batchnorm._BatchNorm)
+        ]
+
+    def forward(self, values: list[Tensor], domain: Tensor | None) -> list[Tensor]:
+        pairs = list(zip((values[place] for place in self.places), self.input_shapes, strict=True))
+        batch = torch.broadcast_shapes(*(batch_of(value, shape) for value, shape in pairs))
+        # The module's own batch norm would pool the branches, so it gets them one at a time.
+        mixes_rows = any(norm.training for norm in self.batch_norms)
+        row_dims = 1 if domain is None else max(domain.dim(), 1)
+        calls = math.prod(batch[:-row_dims]) if mixes_rows else 1
+        flat = [value.expand(batch + shape).reshape(calls, -1, *shape) for value, shape in pairs]
+        results = [self.module(*branch) for branch in zip(*flat, strict=True)]
+        result = results[0] if calls == 1 else torch.cat(results)
+        return [result.reshape(batch + self.shapes[0]), *(values[place] for place in self.others)]
+
+
+class Python(Stage):
+    """`Class(**kwargs)` from "package.module:Class", called with one (rows, ...) tensor per input."""
+
+    def __init__(self, target: str, /, **kwargs: Any) -> None:
+        self.target, self.kwargs = target, kwargs
+
+    def build(self, socket: Socket) -> Block:
+        try:
+            module = pkgutil.resolve_name(self.target)(**self.kwargs)
+        except (ImportError, AttributeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"can't make {self.target!r}: {error}. Name a class as 'package.module:Class', "
+                "in a module that is installed or on PYTHONPATH"
+            ) from error
+        if not isinstance(module, nn.Module):
+            raise ValueError(f"{self.target!r} must make a torch.nn.Module")
+        return OutsideBlock(self.target, module, socket.shapes, range(len(socket.shapes)))
+
+
+class Torchvision(Stage):
+    """A torchvision classifier without its last layer, for grey or RGB images in [0, 1].
+
+    Other inputs join its features. `freeze` fixes its weights and its batch-norm statistics.
+    """
+
+    def __init__(self, name: str, pretrained: bool = False, freeze: bool = False) -> None:
+        self.name, self.pretrained, self.freeze = name, pretrained, freeze
+
+    def build(self, socket: Socket) -> Block:
+        from torchvision import models
+
+        images, _ = find_images(self.name, socket.shapes)
+        if len(images) > 1 or math.prod(socket.shapes[images[0]][:-2]) not in (1, 3):
+            raise ValueError(f"{self.name} reads one grey or RGB image, not {list(socket.shapes)}")
+        if self.name not in models.list_models(models):
+            raise ValueError(f"torchvision has no classifier called {self.name!r}; try 'resnet18'")
+        try:
+            model = models.get_model(self.name, weights="DEFAULT" if self.pretrained else None)
+        except OSError as error:
+            raise ValueError(
+                f"can't download the weights of {self.name}: {error}. "
+                f"Connect to the network, or put them under {torch.hub.get_dir()}/checkpoints"
+            ) from error
+        linears = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
+        if not linears:
+            raise ValueError(f"{self.name} has no linear head to remove; try 'resnet18'")
+        model.set_submodule(linears[-1], nn.Identity())
+        return OutsideBlock(self.name, ImageNetTrunk(model, self.freeze), socket.shapes, images)
+
+
+class ImageNetTrunk(nn.Module):
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, model: nn.Module, frozen: bool) -> None:
+        super().__init__()
+        self.model, self.frozen = model.requires_grad_(not frozen), frozen
+        statistics = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+        self.register_buffer("mean", statistics[0], persistent=False)
+        self.register_buffer("spread", statistics[1], persistent=False)
+
+    def train(self, mode: bool = True) -> "ImageNetTrunk":
+        return super().train(mode and not self.frozen)
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Broadcasting against the three means turns grey into RGB.
+        images = (images.reshape(len(images), -1, *images.shape[-2:]) - self.mean) / self.spread
+        return self.model(images.contiguous(memory_format=torch.channels_last))

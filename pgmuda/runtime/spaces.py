@@ -1,0 +1,184 @@
+"""Spaces: how a value enters a network, and how raw numbers become a valid parameter."""
+
+import math
+
+import torch
+from torch import Tensor
+
+Shape = tuple[int, ...]
+
+
+class Space:
+    """A set of values with one event shape. Values may have any leading batch dims."""
+
+    #: Scales the initial weights of a network's head, so that scales begin near their start.
+    head_gain = 1.0
+
+    def __init__(self, *shape: int) -> None:
+        if any(size < 1 for size in shape):
+            raise ValueError(f"{type(self).__name__} needs positive sizes, not {shape}")
+        self.shape: Shape = shape
+        self.encoded_shape: Shape = shape
+        self.raw_size = math.prod(shape)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(str, self.shape))})"
+
+    def encode(self, value: Tensor, dtype: torch.dtype) -> Tensor:
+        """batch + shape → batch + encoded_shape, as a network reads it."""
+        return value if value.dtype == dtype else value.to(dtype)
+
+    def constrain(self, raw: Tensor) -> Tensor:
+        """batch + (raw_size,) → batch + shape, inside the space."""
+        raise ValueError(f"{self} is discrete, so it can't be an output; output its parameters")
+
+    def unconstrain(self, value: Tensor) -> Tensor:
+        """The inverse of `constrain`. A value past a bound gives the nearest one inside."""
+        raise ValueError(f"{self} is discrete, so it has no raw form")
+
+    def _as_event(self, raw: Tensor) -> Tensor:
+        return raw if len(self.shape) == 1 else raw.reshape(raw.shape[:-1] + self.shape)
+
+
+def flatten_event(value: Tensor, shape: Shape) -> Tensor:
+    """batch + shape → batch + (size,)."""
+    return value if len(shape) == 1 else value.reshape(*batch_of(value, shape), math.prod(shape))
+
+
+def batch_of(value: Tensor, shape: Shape) -> torch.Size:
+    """The dims of `value` left of the event shape."""
+    return value.shape[: value.dim() - len(shape)]
+
+
+class Real(Space):
+    """Any real numbers. Raw 0 maps to `start`."""
+
+    def __init__(self, *shape: int, start: float = 0.0) -> None:
+        super().__init__(*shape)
+        self.start = start
+
+    def constrain(self, raw: Tensor) -> Tensor:
+        return self._as_event(raw + self.start if self.start else raw)
+
+    def unconstrain(self, value: Tensor) -> Tensor:
+        return flatten_event(value - self.start, self.shape)
+
+
+class Positive(Space):
+    """Positive numbers: about `start * exp(raw)`, bending smoothly to a floor and a ceiling."""
+
+    head_gain = 0.05
+
+    def __init__(self, *shape: int, start: float = 1.0, ceiling: float = 1e6) -> None:
+        super().__init__(*shape)
+        if not start > 0:
+            raise ValueError(f"a positive value can't start at {start}")
+        self.start = start
+        self.floor = min(1e-3, start / 10)
+        self.span = ceiling * max(1.0, start)
+        self.offset = math.log((start - self.floor) / (self.span - start + self.floor))
+
+    def encode(self, value: Tensor, dtype: torch.dtype) -> Tensor:
+        return super().encode(value, dtype).clamp_min(1e-30).log()
+
+    def constrain(self, raw: Tensor) -> Tensor:
+        # The foot of a tall sigmoid is an exponential that cannot overflow.
+        return self._as_event(torch.sigmoid(raw + self.offset) * self.span + self.floor)
+
+    def unconstrain(self, value: Tensor) -> Tensor:
+        share = (value - self.floor).clamp_min(self.floor * 1e-3) / self.span
+        return flatten_event(share.clamp_max(1 - 1e-6).logit() - self.offset, self.shape)
+
+
+class Binary(Space):
+    """Zeros and ones."""
+
+
+class Count(Space):
+    """Whole numbers from zero up."""
+
+    def encode(self, value: Tensor, dtype: torch.dtype) -> Tensor:
+        return super().encode(value, dtype).log1p()
+
+
+class Simplex(Space):
+    """`k` weights that sum to one."""
+
+    def __init__(self, k: int) -> None:
+        super().__init__(k)
+
+    def constrain(self, raw: Tensor) -> Tensor:
+        return raw.softmax(-1)
+
+    def unconstrain(self, value: Tensor) -> Tensor:
+        return value.clamp_min(1e-30).log()
+
+
+class Classes(Space):
+    """One of `k` classes: an int64 index, or a relaxed one-hot of shape (..., k)."""
+
+    def __init__(self, k: int) -> None:
+        super().__init__(k)
+        self.k = k
+        self.shape = ()
+
+    def __repr__(self) -> str:
+        return f"Classes({self.k})"
+
+    def encode(self, value: Tensor, dtype: torch.dtype) -> Tensor:
+        if not value.is_floating_point():
+            value = value.unsqueeze(-1) == torch.arange(self.k, device=value.device)
+        return super().encode(value, dtype)
+
+
+class Cholesky(Space):
+    """Factors of n × n covariances: a bounded diagonal times a unit triangle.
+
+    The triangle's entries are bounded too, so that its inverse has no entry over 1e8 and a
+    squared Mahalanobis distance stays far inside single precision.
+    """
+
+    head_gain = 0.05
+
+    def __init__(self, n: int) -> None:
+        super().__init__(n, n)
+        self.n = n
+        self.encoded_shape = (n * n,)
+        self.raw_size = n * (n + 1) // 2
+        self.diagonal = Positive(n, ceiling=1e3)
+        self.bound = min(100.0, 1e8 ** (1 / n) - 1)
+        self.slope = 1 / (self.bound * math.sqrt(n))
+
+    def __repr__(self) -> str:
+        return f"Cholesky({self.n})"
+
+    def encode(self, value: Tensor, dtype: torch.dtype) -> Tensor:
+        return super().encode(value, dtype).flatten(-2)
+
+    def constrain(self, raw: Tensor) -> Tensor:
+        square = self._square(raw)
+        scales = self.diagonal.constrain(square.diagonal(dim1=-2, dim2=-1))
+        eye = torch.eye(self.n, dtype=raw.dtype, device=raw.device)
+        unit = torch.add(eye, (square * self.slope).tanh().tril(-1), alpha=self.bound)
+        return scales.unsqueeze(-1) * unit
+
+    def unconstrain(self, value: Tensor) -> Tensor:
+        scales = value.diagonal(dim1=-2, dim2=-1)
+        shares = (value / (scales.unsqueeze(-1) * self.bound)).clamp(-1 + 1e-6, 1 - 1e-6)
+        square = shares.atanh().tril(-1) / self.slope
+        square = square + self.diagonal.unconstrain(scales).diag_embed()
+        rows, columns = torch.tril_indices(self.n, self.n, device=value.device)
+        places = self._square(torch.arange(self.raw_size, device=value.device))[rows, columns]
+        return square[..., rows, columns][..., places.argsort()]
+
+    def _square(self, raw: Tensor) -> Tensor:
+        """A square whose lower triangle holds each raw number once, made without indexing."""
+        return torch.cat([raw[..., self.n :], raw.flip(-1)], -1).unflatten(-1, self.shape)
+
+
+def broadcast_spaces(*spaces: Space) -> Real:
+    """The space of an elementwise expression over values from `spaces`."""
+    try:
+        return Real(*torch.broadcast_shapes(*(space.shape for space in spaces)))
+    except RuntimeError:
+        raise ValueError(f"the shapes of {list(spaces)} don't broadcast together") from None
