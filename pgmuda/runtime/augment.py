@@ -35,7 +35,7 @@ class Augment(nn.Module):
         self.noise, self.intensity, self.invert = noise, intensity, invert
 
     def forward(self, values: Tensor, event_dim: int | None = None) -> Tensor:
-        """Rows of 2 or 3 event dims are images. By default, four dims or more are (..., C, H, W)."""
+        """Rows of 2 or 3 event dims are images. By default, so is anything of 4 dims or more."""
         if event_dim is None:
             event_dim = 3 if values.dim() >= 4 else 1
         if event_dim in (2, 3):

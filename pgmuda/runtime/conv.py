@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pgmuda.runtime.dense import Projection, sum_smallest_first, uniform_parameter
-from pgmuda.runtime.norm import NORM_EPSILON, build_norm, unshrunk
+from pgmuda.runtime.norm import NORM_EPSILON, build_norm
 from pgmuda.runtime.spaces import Shape, flatten_event
 from pgmuda.runtime.stage import ACTIVATIONS, Block, Socket, Stage, require_choice, require_sizes
 
@@ -125,7 +125,7 @@ class ConvBlock(Block):
         super().__init__()
         self.act, self.dropout = ACTIVATIONS[stage.act], stage.dropout
         self.normalize, self.input_shapes = stage.normalize, socket.shapes
-        self.shrink = halve_by_max if stage.down == "max" else unshrunk
+        self.pools = stage.down == "max"
         self.images, self.others = find_images("conv", socket.shapes)
         self.size = height, width = socket.shapes[self.images[0]][-2:]
         depths = [math.prod(socket.shapes[place][:-2]) for place in self.images]
@@ -134,7 +134,7 @@ class ConvBlock(Block):
         if late and stage.join == "early":
             self.plane, depths, late = Projection(late, height * width), [*depths, 1], []
         self.convolutions, self.norms = nn.ModuleList(), nn.ModuleList()
-        stride = 1 if stage.down == "max" else 2
+        stride = 1 if self.pools else 2
         for channels in stage.channels:
             norm = build_norm(stage.norm, channels, socket.domains, image=True)
             self.convolutions.append(Convolution(depths, channels, not norm.cancels_bias, stride))
@@ -149,7 +149,8 @@ class ConvBlock(Block):
             parts.append(self.plane(others).unflatten(-1, (*self.size, 1)))
             others = []
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
-            active = self.act(norm(convolution(*parts), domain, self.shrink))
+            normalised = norm(convolution(*parts), domain)
+            active = self.act(halve_by_max(normalised) if self.pools else normalised)
             if self.dropout:
                 active = functional.dropout(active, self.dropout, self.training)
             parts = [active]

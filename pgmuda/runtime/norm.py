@@ -4,7 +4,6 @@ They take channels-last values: batch + (C,), or batch + (H, W, C) for images.
 """
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -13,51 +12,43 @@ from torch.nn import functional
 from pgmuda.runtime.stage import require_choice
 
 NORM_EPSILON = 1e-5
-Shrink = Callable[[Tensor], Tensor]
-
-
-def unshrunk(values: Tensor) -> Tensor:
-    return values
 
 
 class Norm(nn.Module):
-    """No normalisation, and the interface of the others.
-
-    `shrink` is a max pool that follows the layer. Taking it here lets a layer do part of its
-    work on a quarter of the pixels.
-    """
+    """No normalisation, and the interface of the others."""
 
     #: True if a bias in the layer before would be subtracted again.
     cancels_bias = False
 
-    def forward(self, values: Tensor, domain: Tensor | None, shrink: Shrink = unshrunk) -> Tensor:
-        return shrink(values)
+    def forward(self, values: Tensor, domain: Tensor | None) -> Tensor:
+        return values
 
 
 class RowNorm(Norm):
     """Layer norm (one group of channels) or instance norm (a group per channel)."""
 
-    def __init__(self, channels: int, groups: int, image: bool) -> None:
+    def __init__(self, channels: int, per_channel: bool, image: bool) -> None:
         super().__init__()
-        self.groups, self.image = groups, image
-        self.cancels_bias = groups == channels
+        self.cancels_bias, self.image = per_channel, image
         self.weight = nn.Parameter(torch.ones(channels))
         self.bias = nn.Parameter(torch.zeros(channels))
 
-    def forward(self, values: Tensor, domain: Tensor | None, shrink: Shrink = unshrunk) -> Tensor:
+    def forward(self, values: Tensor, domain: Tensor | None) -> Tensor:
         if not self.image:
             return functional.layer_norm(values, self.weight.shape, self.weight, self.bias)
-        images = values.reshape(-1, *values.shape[-3:]).permute(0, 3, 1, 2)
-        images = torch.group_norm(images, self.groups, self.weight, self.bias, NORM_EPSILON)
-        return shrink(images.permute(0, 2, 3, 1).reshape(values.shape))
+        if self.cancels_bias and math.prod(values.shape[-3:-1]) > 1:
+            slices = values.reshape(-1, math.prod(values.shape[-3:-1]), values.shape[-1])
+            weight, bias = self.weight.expand(len(slices), -1), self.bias.expand(len(slices), -1)
+            return normalise_slices(slices, weight, bias)[0].reshape(values.shape)
+        standard = functional.layer_norm(values, values.shape[-3:])
+        return torch.addcmul(self.bias.to(standard.dtype), standard, self.weight.to(standard.dtype))
 
 
 class BatchNorm(Norm):
     """Batch norm within each branch, and within each domain if `domains` is given.
 
     `domain.dim()` says how many trailing batch dims are real rows (one, if it is None). When its
-    last size is 1, each block of rows is one domain and is normalised on its own. The affine map
-    comes after `shrink`, which is the same as before it while the weights are positive.
+    last size is 1, each block of rows is one domain and is normalised on its own.
     """
 
     cancels_bias = True
@@ -77,94 +68,107 @@ class BatchNorm(Norm):
         self.register_buffer("running_var", torch.ones(size))
         self.register_buffer("updates", torch.zeros(size[0], 1))
 
-    def forward(self, values: Tensor, domain: Tensor | None, shrink: Shrink = unshrunk) -> Tensor:
+    def forward(self, values: Tensor, domain: Tensor | None) -> Tensor:
         row_dims = 1 if domain is None else max(domain.dim(), 1)
         if not self.per_domain:
-            domain = None
+            domain = torch.zeros(1, dtype=torch.int64, device=values.device)
         elif domain is None:
             raise ValueError("this network normalises per domain: call it with domain=...")
         if not self.training:
-            return self._affine(shrink(values), *self._frozen_affine(), domain)
+            return self._frozen(values, domain)
 
         event = values.shape[-self.event_dim :]
         batch = (1,) * (row_dims + self.event_dim - values.dim()) + values.shape[: -self.event_dim]
-        if domain is None:
-            standard = self._by_block(values, math.prod(batch[-row_dims:]), None)
-        else:
-            rows = tuple(map(max, batch[-row_dims:], domain.shape or (1,)))
-            values = values.expand(batch[:-row_dims] + rows + event)
-            if domain.shape[-1:] in ((), (1,)):
-                standard = self._by_block(values, rows[-1], domain.expand(*rows[:-1], 1).flatten())
-            else:
-                standard = self._by_row(values, domain.expand(rows).flatten())
-        return self._affine(shrink(standard), self.weight, self.bias, domain)
+        if not self.per_domain:
+            return self._by_block(values, math.prod(batch[-row_dims:]), domain)
+        rows = tuple(map(max, batch[-row_dims:], domain.shape or (1,)))
+        values = values.expand(batch[:-row_dims] + rows + event)
+        if domain.shape[-1:] in ((), (1,)):
+            return self._by_block(values, rows[-1], domain.expand(*rows[:-1], 1).flatten())
+        return self._by_row(values, domain.expand(rows).flatten())
 
-    def _affine(
-        self, values: Tensor, weight: Tensor, bias: Tensor, domain: Tensor | None
-    ) -> Tensor:
-        if domain is None:
-            weight, bias = weight[0], bias[0]
-        else:
-            index = domain.reshape(domain.shape + (1,) * (self.event_dim - 1))
-            weight, bias = functional.embedding(index, weight), functional.embedding(index, bias)
-        return torch.addcmul(bias.to(values.dtype), values, weight.to(values.dtype))
-
-    def _frozen_affine(self) -> tuple[Tensor, Tensor]:
-        """The whole layer as one map per domain. A domain never trained on takes the average."""
+    def _frozen(self, values: Tensor, domain: Tensor) -> Tensor:
+        """The layer as one affine map per domain. A domain never trained on takes the average."""
         weight = self.weight * (self.running_var + NORM_EPSILON).rsqrt()
-        maps = torch.stack([weight, self.bias - self.running_mean * weight])
+        maps = torch.cat([weight, self.bias - self.running_mean * weight], -1)
         shares = (self.updates + 1e-20) / (self.updates + 1e-20).sum()
-        maps = torch.where(self.updates > 0, maps, (maps * shares).sum(1, keepdim=True))
-        return maps[0], maps[1]
+        maps = torch.where(self.updates > 0, maps, (maps * shares).sum(0))
+        index = domain.reshape(domain.shape + (1,) * (self.event_dim - 1))
+        own = functional.embedding(index, maps) if self.per_domain else maps[0]
+        weight, bias = own.to(values.dtype).chunk(2, -1)
+        return torch.addcmul(bias, values, weight)
 
-    def _by_block(self, values: Tensor, rows: int, domain: Tensor | None) -> Tensor:
+    def _by_block(self, values: Tensor, rows: int, domain: Tensor) -> Tensor:
         channels = values.shape[-1]
         count = rows * math.prod(values.shape[-self.event_dim : -1])
         if count < 2:
             raise ValueError("batch norm needs two or more rows in training; use layer norm here")
-        standard, mean, var = standardise_slices(values.reshape(-1, count, channels))
-        if domain is None:
-            domain = torch.zeros(1, dtype=torch.int64, device=values.device)
+        slices = values.reshape(-1, count, channels)
+        owners = domain.repeat(len(slices) // len(domain))
+        normalised, mean, var = normalise_slices(
+            slices, self.weight.index_select(0, owners), self.bias.index_select(0, owners)
+        )
         with torch.no_grad():
-            moments = torch.cat([mean, var * (count / (count - 1))], -1).to(self.updates.dtype)
-            moments = moments.view(-1, len(domain), 2 * channels).mean(0)
-            blocks = self._sum_by_domain(moments.new_ones(len(domain), 1), domain)
-            self._track(self._sum_by_domain(moments, domain) / blocks.clamp_min(1), blocks > 0)
-        return standard.view(values.shape)
+            sums = self._sum_by_domain(torch.cat([mean, var, torch.ones_like(var)], -1), owners)
+            mean, var, seen = sums.chunk(3, -1)
+            self._track(mean / seen.clamp_min(1), var / seen.clamp_min(1), seen[:, :1] > 0)
+        return normalised.reshape(values.shape)
 
     def _by_row(self, values: Tensor, domain: Tensor) -> Tensor:
         pixels = math.prod(values.shape[-self.event_dim : -1])
-        rows = values.reshape(-1, len(domain), pixels, values.shape[-1]).to(self.updates.dtype)
+        rows = values.reshape(-1, len(domain), pixels, values.shape[-1]).to(self.weight.dtype)
         sizes = self._sum_by_domain(rows.new_ones(len(domain), 1), domain).clamp_min(1e-20)
         mean = self._sum_by_domain(rows.mean(2), domain) / sizes
         centred = rows - mean.index_select(1, domain).unsqueeze(2)
         var = self._sum_by_domain(centred.square().mean(2), domain) / sizes
         with torch.no_grad():
             count = sizes * pixels
-            unbiased = var * (count / (count - 1).clamp_min(1))
-            self._track(torch.cat([mean, unbiased], -1).mean(0), count > 1)
-        standard = centred * (var + NORM_EPSILON).rsqrt().index_select(1, domain).unsqueeze(2)
-        return standard.to(values.dtype).reshape(values.shape)
+            self._track(mean.mean(0), var.mean(0) * count / (count - 1).clamp_min(1), count > 1)
+        weight = (self.weight * (var + NORM_EPSILON).rsqrt()).index_select(1, domain).unsqueeze(2)
+        normalised = torch.addcmul(self.bias.index_select(0, domain).unsqueeze(1), centred, weight)
+        return normalised.to(values.dtype).reshape(values.shape)
 
     def _sum_by_domain(self, rows: Tensor, domain: Tensor) -> Tensor:
         sums = rows.new_zeros(*rows.shape[:-2], len(self.updates), rows.shape[-1])
         return sums.index_add(-2, domain, rows)
 
-    def _track(self, moments: Tensor, present: Tensor) -> None:
+    def _track(self, mean: Tensor, var: Tensor, present: Tensor) -> None:
         """A plain average of the first batches, so no trace of the initial values remains."""
         self.updates += present
         rate = self.updates.clamp(1, 1 / self.momentum).reciprocal() * present
-        mean, var = moments.chunk(2, -1)
         self.running_mean.lerp_(mean, rate)
         self.running_var.lerp_(var, rate)
 
 
-def standardise_slices(slices: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Standardise (S, N, C) over N. Also returns the (S, C) means and biased variances."""
-    precise = slices.to(torch.promote_types(slices.dtype, torch.float32))
-    var, mean = torch.var_mean(precise, 1, correction=0, keepdim=True)
-    standard = (precise - mean) * (var + NORM_EPSILON).rsqrt()
-    return standard.to(slices.dtype), mean.squeeze(1), var.squeeze(1)
+def normalise_slices(slices: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Batch norm of each slice of (S, N, C), with its own row of the (S, C) weight and bias.
+
+    Also returns the (S, C) means and unbiased variances, without gradients.
+    """
+    number, count, channels = slices.shape
+    if torch.compiler.is_compiling():
+        # Plain arithmetic, which the compiler fuses with the layers around it.
+        precise = slices.to(weight.dtype)
+        var, mean = torch.var_mean(precise, 1, correction=0)
+        gain = weight * (var + NORM_EPSILON).rsqrt()
+        result = torch.addcmul(bias.unsqueeze(1), precise - mean.unsqueeze(1), gain.unsqueeze(1))
+        return result.to(slices.dtype), mean.detach(), var.detach() * (count / (count - 1))
+
+    def run(rows: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        # With momentum 1, these end as this batch's own statistics.
+        mean, var = weight.new_zeros(len(weight)), weight.new_zeros(len(weight))
+        result = torch.native_batch_norm(rows, weight, bias, mean, var, True, 1.0, NORM_EPSILON)
+        return result[0], mean, var
+
+    if slices.is_cpu and number > 1 and count * channels >= 2**16:
+        # On a CPU, large slices are quicker one at a time, each while it is in the cache.
+        results, means, variances = zip(*map(run, slices, weight, bias), strict=True)
+        return torch.stack(results), torch.stack(means), torch.stack(variances)
+    # One call, in which each slice has channels of its own.
+    side_by_side = slices.transpose(0, 1).reshape(count, -1)
+    result, mean, var = run(side_by_side, weight.reshape(-1), bias.reshape(-1))
+    result = result.view(count, number, channels).transpose(0, 1).contiguous()
+    return result, mean.view(number, -1), var.view(number, -1)
 
 
 def build_norm(kind: str | None, channels: int, domains: int | None, image: bool) -> Norm:
@@ -176,5 +180,5 @@ def build_norm(kind: str | None, channels: int, domains: int | None, image: bool
     if kind == "instance" and not image:
         raise ValueError("instance norm is for images; use layer norm in an MLP")
     if kind in ("layer", "instance"):
-        return RowNorm(channels, 1 if kind == "layer" else channels, image)
+        return RowNorm(channels, kind == "instance", image)
     return BatchNorm(channels, domains if kind == "domain" else None, image)

@@ -51,7 +51,7 @@ class OutsideBlock(Block):
 
 
 class Python(Stage):
-    """`Class(**kwargs)` from "package.module:Class", called with one (rows, ...) tensor per input."""
+    """`Class(**kwargs)` from "pkg.module:Class", called with a (rows, ...) tensor per input."""
 
     def __init__(self, target: str, /, **kwargs: Any) -> None:
         self.target, self.kwargs = target, kwargs
