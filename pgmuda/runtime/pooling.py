@@ -165,8 +165,7 @@ class Pool(nn.Module):
         self,
         spaces: Sequence[Space],
         kind: str = "mean",
-        *,
-        groups: int,
+        groups: int = 1,
         size: int = 2,
         reads: Sequence[str] = (),
     ) -> None:
