@@ -75,6 +75,10 @@ class Codec:
     domain_column: str | None = None
     name: str | None = None
     """The named set that it was made for."""
+    file_prefix: str | None = None
+    """What is dropped from a file's name to give its domain, where domains were files."""
+    widths: Mapping[str, int] = field(factory=dict)
+    """The number of columns of each array, whose columns have no names to match."""
 
     def classes(self, variable: str) -> tuple[Label, ...]:
         """The user's labels, by position. Empty for a variable that is not a class."""

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pgmuda.data import named
+from pgmuda.data import named, tabular
 from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.origin import Fresh
 from pgmuda.data.request import Request
-from pgmuda.errors import DataError
 from pgmuda.graph.schema import NAMED_SETS, Slot
 
 __all__ = ["Fresh", "Request", "canonical_name", "load", "reload"]
@@ -25,11 +24,11 @@ def load(request: Request, slots: Sequence[Slot]) -> Dataset:
     """Read the data, fit its codec, and split the target's labels off."""
     if name := canonical_name(request.data):
         return named.load(name, request, slots)
-    raise DataError(f"`{request.data}` is not a named data set")
+    return tabular.load(request, slots)
 
 
 def reload(request: Request, codec: Codec) -> Fresh:
     """Read new data as an earlier `load` read its own. A named set gives its test rows."""
     if name := canonical_name(request.data):
         return named.reload(name, request, codec)
-    raise DataError(f"`{request.data}` is not a named data set")
+    return tabular.reload(request, codec)

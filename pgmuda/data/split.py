@@ -83,14 +83,19 @@ class Encoded:
     features: Callable[[Index], Mapping[str, Column]]
     """Every variable but the labels, for some rows."""
     answers: Mapping[str, NDArray[Any]]
-    """As in `Exam`."""
+    """As in `Exam`, for the labels that the data has."""
 
     def rows(self, members: Index, domain: Index, target: Mask, visible: Mask) -> Rows:
-        values, known = dict(self.features(members)), {}
-        for name, answers in self.answers.items():
-            chosen = answers[members]
-            known[name] = visible[members] & is_known(chosen)
-            values[name] = _encode_label(self.codec.codings[name], chosen, known[name])
+        values: dict[str, Any] = dict(self.features(members))
+        known = {}
+        for name, coding in self.codec.codings.items():
+            if coding.role == "label":
+                values[name] = _placeholders(coding, len(members))
+                known[name] = np.zeros(len(members), dtype=bool)
+            if name in self.answers:
+                answers = self.answers[name][members]
+                known[name] = visible[members] & is_known(answers)
+                values[name][known[name]] = _encode_label(coding, answers[known[name]])
         return Rows(values, known, domain[members], target[members])
 
     def exam(self, members: Index, domain: Index, target: Mask) -> Exam:
@@ -128,12 +133,16 @@ def is_known(answers: NDArray[Any]) -> Mask:
     return np.asarray(~np.isnan(answers).any(axis=tuple(range(1, answers.ndim))))
 
 
-def _encode_label(coding: Coding, answers: NDArray[Any], known: Mask) -> NDArray[Any]:
+def _placeholders(coding: Coding, rows: int) -> NDArray[Any]:
     if coding.type.kind == "class":
-        return np.where(known, answers, 0)
-    placeholder = {"positive": 1.0, "simplex": 1 / coding.shape[-1]}.get(coding.type.kind, 0.0)
-    center = np.array([item.center for item in coding.fields])
-    scale = np.array([item.scale for item in coding.fields])
-    encoded = np.full(answers.shape, placeholder, dtype=np.float32)
-    encoded[known] = (answers[known] - center) / scale
-    return encoded
+        return np.zeros(rows, dtype=np.int64)
+    share = 1 / coding.shape[-1]
+    value = {"positive": 1.0, "simplex": share, "sticks": share}.get(coding.type.kind, 0.0)
+    return np.full((rows, *coding.shape), value, dtype=np.float32)
+
+
+def _encode_label(coding: Coding, answers: NDArray[Any]) -> NDArray[Any]:
+    if coding.type.kind == "class":
+        return answers
+    center, scale = np.array([(item.center, item.scale) for item in coding.fields]).T
+    return (answers - center) / scale

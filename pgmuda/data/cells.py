@@ -1,0 +1,139 @@
+"""A column as it was read, before anyone has decided what it means."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
+
+from pgmuda.data.codec import Label
+
+MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
+"""Words for a missing number or label, in lower case."""
+NO_NUMBER = MISSING | {"", "none", "-", "--", "–", "—", "."}
+
+_ORNAMENT = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]\s*|\s*[$€£¥%]$")
+_SPELLING = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}'’\s]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+"
+        r"|inf|infinity)(?:e[+-]?\d+)?",
+        re.IGNORECASE,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def parse_number(cell: Label, mark: str) -> float | None:
+    """The number that a cell spells with this decimal mark: NaN if missing, None if text."""
+    if not isinstance(cell, str):
+        return float(cell)
+    if cell.lower() in NO_NUMBER:
+        return np.nan
+    text = cell.replace("−", "-")
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    text = _ORNAMENT.sub("", text)
+    if not _SPELLING[mark].fullmatch(text):
+        return None
+    return float(re.sub(rf"[^\w+\-{mark}]", "", text).replace(mark, "."))
+
+
+def decimal_mark(cells: Iterable[Label]) -> str | None:
+    """The mark that some of these cells prove. A point wins over a comma."""
+    spellings = {tuple(parse_number(cell, mark) is None for mark in ".,") for cell in cells}
+    return "." if (False, True) in spellings else "," if (True, False) in spellings else None
+
+
+@frozen(eq=False, slots=False)
+class Text:
+    """Each row's position among the distinct values, or -1 where it is blank."""
+
+    codes: NDArray[np.int32]
+    levels: tuple[Label, ...]
+    typed: bool = True
+    """False for a text file's cells, where `5` may as well be a number."""
+    decimal: str | None = None
+
+    @classmethod
+    def of(cls, cells: Iterable[Any], typed: bool = True, decimal: str | None = None) -> Text:
+        raw: dict[Any, int] = {}
+        codes = np.fromiter((raw.setdefault(cell, len(raw)) for cell in cells), np.int32)
+        clean: dict[Label, int] = {}
+        merged = [
+            -1 if (level := _clean(cell)) is None else clean.setdefault(level, len(clean))
+            for cell in raw
+        ]
+        return cls(np.array(merged, np.int32)[codes], tuple(clean), typed, decimal)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def spread(self, by_level: Sequence[Any], blank: Any) -> NDArray[Any]:
+        """Give each row its level's entry."""
+        return np.array([*by_level, blank])[self.codes]
+
+    def counts(self, rows: Any) -> dict[Label, int]:
+        """The values that these rows hold, and how often."""
+        counts = np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:]
+        return {self.levels[level]: int(counts[level]) for level in np.flatnonzero(counts)}
+
+    @cached_property
+    def readings(self) -> dict[str, list[float | None]]:
+        """Each level as a number, by decimal mark."""
+        return {mark: [parse_number(level, mark) for level in self.levels] for mark in ".,"}
+
+
+Cells = Text | NDArray[Any]
+"""Text, numbers `(N,)` with NaN for the missing, or an array in each row."""
+
+
+def _clean(cell: Any) -> Label | None:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if isinstance(cell, int):
+        return cell
+    if isinstance(cell, float):
+        return None if np.isnan(cell) else int(cell) if cell.is_integer() else cell
+    return None if cell is None else " ".join(str(cell).split()) or None
+
+
+def as_text(cells: Cells) -> Text:
+    if isinstance(cells, Text):
+        return cells
+    distinct, codes = np.unique(cells, return_inverse=True)
+    levels = Text.of(distinct)
+    return Text(levels.codes[codes], levels.levels)
+
+
+def as_cells(array: NDArray[Any]) -> Cells:
+    """An array of any dtype: numbers stay as they are, and the rest becomes text."""
+    if array.dtype.kind in "iuf":
+        return array
+    if array.ndim > 1:
+        return array.astype(np.float32)
+    if array.dtype.kind == "O" and all(_is_number(cell) for cell in array):
+        return array.astype(np.float64)
+    return Text.of((array.astype(str) if array.dtype.kind in "SMm" else array).tolist())
+
+
+def _is_number(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, Real) and not isinstance(cell, bool))
+
+
+def concatenate(parts: Sequence[Cells]) -> Cells:
+    texts = [part for part in parts if isinstance(part, Text)]
+    if not texts:
+        return np.concatenate(parts)  # type: ignore[arg-type]
+    levels: dict[Label, int] = {}
+    codes = [
+        text.spread([levels.setdefault(level, len(levels)) for level in text.levels], -1)
+        for text in map(as_text, parts)
+    ]
+    return Text(
+        np.concatenate(codes, dtype=np.int32), tuple(levels), texts[0].typed, texts[0].decimal
+    )

@@ -1,0 +1,91 @@
+"""Deciding what a column is, where neither the spec nor the user has said."""
+
+import re
+
+import numpy as np
+
+from pgmuda.data.cells import Text
+from pgmuda.data.split import Mask
+from pgmuda.data.tabular.table import Table
+from pgmuda.errors import DataError
+
+MAX_CLASSES = 1000
+_FEW = 20
+_ID = re.compile(
+    r"(?i:^(id|uuid|index|row|unnamed:? \d+|__index_level_\d+__)$|^id[ _]|[ _.]id$)|[a-z]I[dD]$"
+)
+_MONTH = r"(\d\d?|[A-Za-z]{3,9})"
+_DATE = re.compile(
+    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]{_MONTH}[-/. ]\d{{2,4}}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T].*)?"
+)
+_MEASURE = re.compile(r"[<>~]?-?\d[\d.,]* ?[^\d\s.,][^\d]{0,7}")
+
+
+def label_is_class(table: Table, column: str, rows: Mask) -> bool:
+    """Few small whole numbers are classes. Other whole numbers that could be are refused."""
+    if not table.is_numeric(column, rows):
+        return True
+    values = np.unique(table.numbers(column, rows)[rows])
+    values = values[~np.isnan(values)]
+    if (values != np.round(values)).any():
+        return False
+    if len(values) <= 2:
+        return True
+    found = f"{len(values):,} whole numbers from {values[0]:g} to {values[-1]:g}"
+    if len(values) <= _FEW and np.abs(values).max() <= _FEW:
+        table.note(
+            f"the label `{column}` is read as CLASSES, since it has only {found}. "
+            f"For regression, use --type {column}=number."
+        )
+        return True
+    numbered = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
+    if len(values) <= _FEW or (numbered and len(values) <= MAX_CLASSES):
+        raise DataError(
+            f"the label `{column}` has {found}, which could be classes or amounts; "
+            f"say which with --type {column}=class or --type {column}=number"
+        )
+    table.note(
+        f"the label `{column}` is read as a NUMBER, since it has {found}. "
+        f"For classification, use --type {column}=class."
+    )
+    return False
+
+
+def feature_is_class(table: Table, column: str, rows: Mask) -> bool:
+    if table.is_numeric(column, rows):
+        return False
+    values = table.text(column).counts(rows)
+    if len(values) > _FEW and all(_MEASURE.fullmatch(str(value)) for value in values):
+        raise DataError(
+            f"{table.cell(column, rows & table.present(column))}, like a number with a unit; "
+            f"remove the units, or use --type {column}=class or --ignore {column}"
+        )
+    return True
+
+
+def why_useless(table: Table, column: str, rows: Mask) -> str | None:
+    """Why a model is better off without this column, if it is."""
+    numeric = table.is_numeric(column, rows)
+    if numeric:
+        numbers = table.numbers(column, rows)[rows]
+        known = numbers[~np.isnan(numbers)]
+        if not len(known):
+            return "empty"
+        if known.min() == known.max() and len(known) == len(numbers):
+            return "constant"
+        if (known != np.round(known)).any():
+            return None
+        dense = len(known) > _FEW and known.max() - float(known.min()) < 2 * len(known)
+        serial = dense and len(np.unique(known)) == len(known)
+        return "an id" if serial or _ID.search(column) else None
+    cells: Text = table.text(column)
+    counts = cells.counts(rows)
+    if list(counts.values()) == [rows.sum()]:
+        return "constant"
+    if all(_DATE.fullmatch(str(value)) for value in counts):
+        return "dates"
+    if len(counts) > max(_FEW, sum(counts.values()) / 2):
+        feature_is_class(table, column, rows)
+        return "an id or free text"
+    return None

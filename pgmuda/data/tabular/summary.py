@@ -1,0 +1,54 @@
+"""Telling the user what was read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from pgmuda.data.codec import Coding
+from pgmuda.data.split import Encoded, Index, Mask, is_known
+
+_SHOWN = 12
+
+
+def listed(items: Iterable[str]) -> str:
+    items = list(items)
+    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
+    return ", ".join(items[:_SHOWN]) + more
+
+
+def describe_variables(encoded: Encoded, visible: Mask) -> Iterator[str]:
+    for name, coding in encoded.codec.codings.items():
+        line = f"{name}: {coding.type} from {_columns(coding)}"
+        if coding.role == "label":
+            answers = encoded.answers[name][visible]
+            answers = answers[is_known(answers)]
+            line += f"; {len(answers):,} training labels"
+            if classes := encoded.codec.classes(name):
+                line += f": {_counted(classes, answers, range(len(classes)))}"
+        yield line + "."
+
+
+def describe_domains(
+    domains: Sequence[str], targets: Sequence[str], domain: Index
+) -> Iterator[str]:
+    for side, is_target in (("Sources", False), ("Targets", True)):
+        places = [place for place, name in enumerate(domains) if (name in targets) == is_target]
+        if places:
+            yield f"{side}: {_counted(domains, domain, places)}."
+
+
+def _counted(names: Sequence[object], rows: Index, places: Iterable[int]) -> str:
+    counts = np.bincount(rows, minlength=len(names))
+    return listed(f"{names[place]} ({counts[place]:,})" for place in places)
+
+
+def _columns(coding: Coding) -> str:
+    if len(coding.fields) == 1:
+        return f"`{coding.fields[0].column}`"
+    numbers = [item.column for item in coding.fields if not item.categories]
+    categories = [item.column for item in coding.fields if item.categories]
+    return " and ".join(
+        f"{len(columns):,} {kind} ({listed(columns)})"
+        for kind, columns in (("numeric", numbers), ("categorical", categories))
+        if columns
+    )
