@@ -54,9 +54,9 @@ class Projection(nn.Module):
 
     @torch.no_grad()
     def scale_rows(self, gains: Tensor) -> None:
-        self.weight *= gains.unsqueeze(-1)
+        self.weight.mul_(gains.unsqueeze(-1))
         if self.bias is not None:
-            self.bias *= gains
+            self.bias.mul_(gains)
 
 
 class LinearBlock(Block):
@@ -112,7 +112,8 @@ class MLP(Stage):
     """Hidden layers: linear, norm, activation, dropout.
 
     With `skip`, the head also reads this stage's inputs and at first reads nothing else, so the
-    network starts as a linear model.
+    network starts as a linear model. Batch norm erases an input that is the same on all rows of
+    a branch, such as an enumerated label, so use layer norm with those.
     """
 
     def __init__(
