@@ -11,3 +11,16 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("set PGMUDA_DATA to a folder of the real data sets")
     return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its exit code, stdout and stderr."""
+    from pgmuda.cli.main import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return int(stop.value.code or 0), *capsys.readouterr()
+
+    return run

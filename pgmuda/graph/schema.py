@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
-Kind = Literal["real", "positive", "binary", "count", "class", "simplex", "sticks"]
+Kind = Literal["real", "positive", "unit", "binary", "count", "class", "simplex", "sticks"]
 Role = Literal["input", "observed", "label", "domain", "latent", "deterministic"]
 
 DIGIT_SETS = ("mnist", "mnist-r", "mnist-s", "usps", "svhn")

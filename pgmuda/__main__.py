@@ -1,0 +1,3 @@
+from pgmuda.cli.main import main
+
+main()

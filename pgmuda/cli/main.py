@@ -1,0 +1,45 @@
+"""The `pgmuda` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from pgmuda.cli.check import check
+from pgmuda.errors import PgmudaError
+from pgmuda.syntax.diagnostics import SpecError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+app.command(rich_help_panel="Specs")(check)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"pgmuda {version('pgmuda')}")
+        raise typer.Exit
+
+
+@app.callback()
+def pgmuda(
+    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False,
+) -> None:
+    """From a model's factorization to its ELBO, Pyro code, plate diagram and trained weights."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="pgmuda")
+    except SpecError as error:
+        _fail(str(error))
+    except PgmudaError as error:
+        _fail(f"error: {error}")
+    except OSError as error:
+        _fail(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+
+
+def _fail(message: str) -> None:
+    typer.echo(message, err=True)
+    sys.exit(1)

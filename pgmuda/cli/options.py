@@ -1,0 +1,152 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pgmuda.errors import PgmudaError
+
+if TYPE_CHECKING:
+    from pgmuda.data.load import Request
+    from pgmuda.objective.spec import Spec
+
+SpecName = Annotated[
+    str, typer.Argument(metavar="SPEC", help="A .pgm file, or the name of a shipped spec.")
+]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="K=V", help="Override a constant, a network or a setting."),
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to stdout.")]
+
+
+def _data(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Data")
+
+
+DataDir = Annotated[Path | None, _data("--data-dir", "DIR", "Default: $PGMUDA_DATA.")]
+
+
+def uses(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace each named parameter of a command by the options of the function that makes it."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        added = {name: _parameters(make) for name, make in groups.items()}
+        own = _parameters(command, skip=tuple(groups))
+
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            made = {
+                n: make(**{p.name: given[p.name] for p in added[n]}) for n, make in groups.items()
+            }
+            command(**{p.name: given[p.name] for p in own}, **made)
+
+        every = [*own, *(parameter for group in added.values() for parameter in group)]
+        run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
+        return run
+
+    return decorate
+
+
+def _parameters(
+    function: Callable[..., Any], skip: tuple[str, ...] = ()
+) -> list[inspect.Parameter]:
+    # Only the options' annotations are evaluated, so the others need no imports.
+    return [
+        parameter.replace(
+            kind=parameter.KEYWORD_ONLY,
+            annotation=eval(parameter.annotation, function.__globals__)
+            if isinstance(parameter.annotation, str)
+            else parameter.annotation,
+        )
+        for name, parameter in inspect.signature(function).parameters.items()
+        if name not in skip
+    ]
+
+
+def data_request(
+    data: Annotated[
+        list[str] | None, _data("--data", "NAME|PATH", "A named set, a file or a folder.")
+    ] = None,
+    label: Annotated[list[str] | None, _data("--label", "COL,...", "What to predict.")] = None,
+    domain: Annotated[str | None, _data("--domain", "COL", "Each row's domain.")] = None,
+    target: Annotated[
+        list[str] | None, _data("--target", "A,B", "Default: the domains without labels.")
+    ] = None,
+    ignore: Annotated[list[str] | None, _data("--ignore", "COL,...", "Leave out.")] = None,
+    bind: Annotated[
+        list[str] | None, _data("--bind", "VAR=COL,...", "The columns of another variable.")
+    ] = None,
+    types: Annotated[
+        list[str] | None, _data("--type", "COL=class|number", "How to read a column.")
+    ] = None,
+    decimal: Annotated[str | None, _data("--decimal", ".|,", "The decimal mark.")] = None,
+    holdout: Annotated[
+        float, _data("--holdout", "SHARE", "Of a file's source rows, to score and not train on.")
+    ] = 0.1,
+    target_labels: Annotated[
+        int, _data("--target-labels", "N", "Train on N target rows' labels; don't score them.")
+    ] = 0,
+    joint: Annotated[
+        bool, _data("--joint", "", "Train on every target label: a ceiling, not adaptation.")
+    ] = False,
+    data_dir: DataDir = None,
+) -> Request | None:
+    if not data:
+        return None
+    from pgmuda.data.load import Request
+
+    return Request(
+        data[0] if len(data) == 1 else data,
+        label=listed(label),
+        domain=domain,
+        target=listed(target),
+        ignore=listed(ignore),
+        bind={name: listed([columns]) for name, columns in pairs(bind, "--bind").items()},
+        types=pairs(types, "--type"),
+        decimal=decimal,
+        data_dir=data_dir,
+        target_labels=target_labels,
+        joint=joint,
+        holdout=holdout,
+    )
+
+
+def listed(values: list[str] | None) -> tuple[str, ...]:
+    return tuple(
+        part.strip() for value in values or () for part in value.split(",") if part.strip()
+    )
+
+
+def pairs(values: list[str] | None, flag: str = "--set") -> dict[str, str]:
+    for value in values or ():
+        if "=" not in value:
+            raise PgmudaError(f"{flag} takes NAME=VALUE, but got `{value}`")
+    return {name.strip(): rest for name, _, rest in (v.partition("=") for v in values or ())}
+
+
+def open_spec(name: str, request: Request | None, sets: list[str] | None) -> Spec:
+    """The spec, with the types that its data settles."""
+    if request is not None:
+        from pgmuda.data.pairing import pair
+
+        return pair(name, request, pairs(sets))[0]
+    from pgmuda.objective.spec import load_spec
+
+    return load_spec(name, overrides=pairs(sets))
+
+
+def write(text: str, output: Path | None) -> None:
+    if output is None:
+        typer.echo(text, nl=False)
+    elif output.suffix == ".pgm" and output.exists():
+        raise PgmudaError(f"{output} is a spec, and would be lost. Choose another name.")
+    else:
+        output.write_text(text, encoding="utf-8")

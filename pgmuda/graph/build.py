@@ -1,0 +1,138 @@
+"""Statements to a model, gathering every fault on the way."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from pathlib import Path
+
+import networkx as nx
+from attrs import evolve
+
+from pgmuda.errors import suggest
+from pgmuda.graph.draft import Draft, DraftFactor
+from pgmuda.graph.factors import FactorReader
+from pgmuda.graph.guide import derive_patterns
+from pgmuda.graph.layers import override_layer, read_layers
+from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.graph.networks import is_image, read_pipeline
+from pgmuda.graph.schema import Schema
+from pgmuda.graph.scope import Scope, evaluate_constants
+from pgmuda.graph.variables import read_variables, settle_definitions
+from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.source import NOWHERE, Source
+from pgmuda.syntax.tree import Name, Side
+
+MAX_VARIABLES = 1000
+
+
+def build_model(
+    source: Source, schema: Schema, overrides: Mapping[str, object], faults: Faults
+) -> Model:
+    """If `faults` gains any, the model is only good for finding more: it may have no patterns."""
+    model = (
+        _variables_first(source, schema, overrides, set(), Faults())[0] if schema.types else None
+    )
+    model, draft = _variables_first(source, schema, overrides, _traits(model), faults)
+    reader = FactorReader(model, faults)
+    model = evolve(model, p=_factors("p", draft, reader), q=_factors("q", draft, reader))
+    _check_cycles(model, "p", draft)
+    _check_cycles(model, "q", draft)
+    if faults.found:
+        return model
+    return evolve(model, patterns=derive_patterns(FactorReader(model, faults)))
+
+
+def _traits(model: Model | None) -> set[str]:
+    """The kinds of data that `for` blocks can name."""
+    if model is None:
+        return set()
+    labels = [model.variables[name].type.kind for name in model.labels]
+    images = any(is_image(v) for v in model.variables.values() if v.from_data)
+    tasks = {"classification" if kind == "class" else "regression" for kind in labels}
+    return {"images" if images else "tables", *tasks}
+
+
+def _variables_first(
+    source: Source,
+    schema: Schema,
+    overrides: Mapping[str, object],
+    traits: set[str],
+    faults: Faults,
+) -> tuple[Model, Draft]:
+    layers = read_layers(source, schema, traits, faults)
+    draft = Draft(faults).merge([*layers, override_layer(overrides, faults)])
+    start = evolve(NOWHERE, source=source)
+    if not draft.mentions:
+        raise fault("this spec has no variable", start, "write a factor, such as `z → x`")
+    if len(draft.mentions) > MAX_VARIABLES:
+        extra = list(draft.mentions.values())[MAX_VARIABLES]
+        raise fault(f"a spec may have at most {MAX_VARIABLES} variables", extra.span, "use plates")
+    values = evaluate_constants(draft.bindings["const"], faults)
+    variables, plates = read_variables(draft, Scope(values), schema)
+    scope = Scope(values, variables)
+    stages: dict[str, tuple[Stage, ...]] = {}
+    for name, binding in draft.bindings["net"].items():
+        read: tuple[Stage, ...] = ()
+        with faults.caught():
+            read = read_pipeline(binding.value, scope, stages)
+        stages[name] = read
+    model = Model(
+        name=draft.title or Path(source.name).stem.strip("<>"),
+        variables=settle_definitions(draft, scope, stages),
+        plates=plates,
+        p={},
+        q={},
+        patterns=(),
+        constants=draft.bindings["const"],
+        values=values,
+        nets=draft.bindings["net"],
+        stages=stages,
+        maximize=draft.maximize,
+        train=draft.bindings["train"],
+        diagram=draft.bindings["diagram"],
+        schema=schema,
+        span=start,
+    )
+    return model, draft
+
+
+def _factors(side: Side, draft: Draft, reader: FactorReader) -> dict[str, Factor]:
+    factors = {}
+    for name, variable in reader.model.variables.items():
+        written = draft.factors[side].get(name)
+        if written and variable.role == "deterministic":
+            message = f"`{name}` is defined with `:=`, so no arrow can point to it"
+            draft.faults.add(message, written.child.span, "mention the parent in its definition")
+        elif written:
+            factors[name] = reader.read(side, written)
+        elif side == "p" and variable.role in ("latent", "label", "observed"):
+            factors[name] = reader.read(side, DraftFactor(Name(name, span=variable.span)), True)
+    in_p = {n for f in draft.factors["p"].values() for n in (f.child.id, *f.parents)}
+    in_p |= {n for variable in reader.model.variables.values() for n in variable.reads}
+    for name, variable in reader.model.variables.items():
+        if side == "q" and variable.role == "latent" and name not in {*in_p, *draft.declarations}:
+            hint = suggest(name, in_p)
+            hint = hint if hint.startswith("did") else f"add it to `p`, or write `latent {name}`"
+            draft.faults.add(f"unknown variable `{name}`: only `q` has it", variable.span, hint)
+    return factors
+
+
+def _check_cycles(model: Model, side: Side, draft: Draft) -> None:
+    # The guide ignores the factors of what is always observed.
+    ignored = model.with_role("input", "observed", "domain") if side == "q" else ()
+    factors = model.p if side == "p" else model.q
+    graph = model.graph(factor for name, factor in factors.items() if name not in ignored)
+    order = list(model.variables)
+    for component in nx.strongly_connected_components(graph):
+        first = min(component, key=order.index)
+        if len(component) == 1 and not graph.has_edge(first, first):
+            continue
+        cycle = [parent for parent, _ in nx.find_cycle(graph.subgraph(component), first)]
+        cycle.append(cycle[0])
+        written = draft.factors[side]
+        arrows = [written[b].parents.get(a) for a, b in pairwise(cycle) if b in written]
+        spans = [name.span for name in arrows if name]
+        if not spans and side == "q":
+            continue
+        span = max(spans, key=lambda s: (s.line, s.column), default=model.variables[first].span)
+        fix = "remove one arrow" + (", or move it into `q { }`" if side == "p" else "")
+        draft.faults.add(f"`{side}` has a cycle: {' → '.join(cycle)}", span, fix)

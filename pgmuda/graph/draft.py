@@ -1,0 +1,184 @@
+"""Merges layers of statements by name, before any of them is interpreted."""
+
+from collections.abc import Iterable
+
+from attrs import define, evolve, field
+
+from pgmuda.errors import suggest
+from pgmuda.graph.layers import Layer
+from pgmuda.graph.model import Plate
+from pgmuda.graph.settings import OPTIMIZER_OPTIONS, SETTINGS
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import Faults
+from pgmuda.syntax.names import RESERVED
+
+
+@define
+class DraftFactor:
+    child: t.Name
+    parents: dict[str, t.Name] = field(factory=dict)
+    family: t.Expr | None = None
+    via: t.Expr | None = None
+
+
+@define
+class Draft:
+    faults: Faults
+    title: str | None = None
+    mentions: dict[str, t.Name] = field(factory=dict)
+    """Each variable's first appearance."""
+    declarations: dict[str, t.Declaration] = field(factory=dict)
+    homes: dict[str, str | None] = field(factory=dict)
+    """The plate block in which each variable is declared."""
+    plates: dict[str, Plate] = field(factory=dict)
+    factors: dict[t.Side, dict[str, DraftFactor]] = field(factory=lambda: {"p": {}, "q": {}})
+    bindings: dict[str, dict[str, t.Binding]] = field(
+        factory=lambda: {keyword: {} for keyword in ("const", "net", ":=", "train", "diagram")}
+    )
+    maximize: tuple[t.Expr, ...] | None = None
+    _in_layer: set[tuple[str, str]] = field(factory=set)
+
+    def merge(self, layers: Iterable[Layer]) -> "Draft":
+        for layer in layers:
+            self._in_layer = set()
+            self._statements(layer, None, "p")
+        return self
+
+    def _statements(self, statements: Layer, plate: str | None, side: t.Side) -> None:
+        for statement in statements:
+            match statement:
+                case t.Title(text):
+                    self.title = text
+                case t.Bindings("=", bindings):
+                    for binding in bindings:
+                        self._override(binding)
+                case t.Bindings(keyword, bindings):
+                    for binding in bindings:
+                        self._bind(keyword, binding)
+                case t.Declaration():
+                    self._declare(statement, plate)
+                case t.PlateBlock():
+                    self._plate(statement, plate, side)
+                case t.FactorBlock(inner_side, body):
+                    self._statements(body, plate, inner_side)
+                case t.Chain():
+                    self._chain(statement, side, plate)
+                case t.Maximize():
+                    self._maximize(statement)
+                case _:
+                    message = "`for` and `extends` cannot stand inside a block"
+                    self.faults.add(message, statement.span, "move it to the top level")
+
+    def _is_new(self, table: str, key: str) -> bool:
+        new = (table, key) not in self._in_layer
+        self._in_layer.add((table, key))
+        return new
+
+    def _once(self, table: str, key: str, name: t.Name) -> None:
+        if not self._is_new(table, key):
+            self.faults.add(f"`{key}` is already defined", name.span, "remove or rename one")
+
+    def _mention(self, name: t.Name) -> None:
+        if name.id in (*RESERVED, "param") and name.id not in self.mentions:
+            self.faults.add(f"`{name.id}` is a reserved word", name.span, "choose another name")
+        self.mentions.setdefault(name.id, name)
+
+    def _bind(self, keyword: str, binding: t.Binding) -> None:
+        key = binding.name.text if keyword in ("net", "train") else binding.name.id
+        self._once(keyword, key, binding.name)
+        if keyword == ":=":
+            self._mention(binding.name)
+        earlier = self.bindings[keyword].get(key)
+        self.bindings[keyword][key] = evolve(
+            binding, latex=binding.latex or (earlier.latex if earlier else None)
+        )
+
+    def _override(self, binding: t.Binding) -> None:
+        name = binding.name
+        constants, nets = self.bindings["const"], self.bindings["net"]
+        settings = [*SETTINGS, *OPTIMIZER_OPTIONS]
+        if name.id in constants:
+            self._bind("const", binding)
+        elif name.text in nets:
+            self._bind("net", binding)
+        elif name.text in settings:
+            self._bind("train", binding)
+        else:
+            hint = suggest(name.text, [*constants, *nets, *settings])
+            if not hint.startswith("did"):
+                hint = f"declare it first, as in `const {name.text} = 1`, or {hint}"
+            message = f"there is no constant, network or setting `{name.text}` to override"
+            self.faults.add(message, name.span, hint)
+
+    def _declare(self, declaration: t.Declaration, plate: str | None) -> None:
+        for name in declaration.names:
+            self._once("variable", name.id, name)
+            self._mention(name)
+            # An override that only changes a type need not repeat the plates.
+            earlier = self.declarations.get(name.id)
+            stays = earlier is not None and plate is None and not declaration.plates
+            plates = earlier.plates if earlier and stays else declaration.plates
+            self.declarations[name.id] = evolve(declaration, plates=plates, span=name.span)
+            if not stays:
+                self.homes[name.id] = plate
+
+    def _plate(self, block: t.PlateBlock, parent: str | None, side: t.Side) -> None:
+        name = block.name.text
+        earlier = self.plates.get(name)
+        if earlier and parent is not None and earlier.parent != parent:
+            fix = f"write `in {name}` after a variable to make plates cross"
+            self.faults.add(f"the plate `{name}` already lies elsewhere", block.name.span, fix)
+        plate = earlier or Plate(name, parent, span=block.name.span)
+        self.plates[name] = evolve(
+            plate,
+            size=block.size or plate.size,
+            by=block.by.id if block.by else plate.by,
+            latex=block.latex or plate.latex,
+        )
+        if block.by:
+            self._mention(block.by)
+        self._statements(block.body, name, side)
+
+    def _chain(self, chain: t.Chain, side: t.Side, plate: str | None) -> None:
+        for link in chain.links:
+            for name in link:
+                if plate and name.id not in self.mentions:
+                    self.homes[name.id] = plate
+                self._mention(name)
+        if len(chain.links) == 1 and not chain.family and not chain.via:
+            fix = "add an arrow or `~ Family`, or declare it with `latent`"
+            self.faults.add("a name alone says nothing", chain.span, fix)
+        links = chain.links if len(chain.links) > 1 else ((), *chain.links)
+        for position in range(1, len(links)):
+            for child in links[position]:
+                if self._is_new(side, child.id):
+                    self.factors[side][child.id] = DraftFactor(child)
+                factor = self.factors[side][child.id]
+                for parent in links[position - 1]:
+                    factor.parents.setdefault(parent.id, parent)
+                if position == len(links) - 1:
+                    factor.family = self._agree(factor.family, chain.family, child, "family")
+                    factor.via = self._agree(factor.via, chain.via, child, "network")
+
+    def _agree(
+        self, old: t.Expr | None, new: t.Expr | None, child: t.Name, what: str
+    ) -> t.Expr | None:
+        if old and new and old != new:
+            fix = f"keep this one or the one on line {old.span.line}"
+            self.faults.add(f"`{child.id}` already has another {what}", new.span, fix)
+        return old or new
+
+    def _maximize(self, block: t.Maximize) -> None:
+        if not self._is_new("maximize", ""):
+            self.faults.add("there is already a `maximize` block", block.span, "join the two")
+        lines: list[t.Expr] = []
+        inherited = self.maximize or (t.Inherited(span=block.span),)
+        for line in block.lines:
+            if isinstance(line, t.Inherited):
+                lines += inherited
+                inherited = ()
+            else:
+                lines.append(line)
+        if not lines:
+            self.faults.add("there is nothing to maximize", block.span, "write `elbo` in it")
+        self.maximize = tuple(lines)

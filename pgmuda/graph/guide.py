@@ -1,0 +1,134 @@
+"""For each pattern of observed variables: what is dropped, and the guide for the rest."""
+
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+
+import networkx as nx
+
+from pgmuda.graph.draft import DraftFactor
+from pgmuda.graph.factors import FactorReader
+from pgmuda.graph.families import POSTERIOR
+from pgmuda.graph.independence import boundary, random_graph
+from pgmuda.graph.model import Factor, Model, Pattern
+from pgmuda.syntax.tree import Name
+
+
+def derive_patterns(reader: FactorReader) -> tuple[Pattern, ...]:
+    model = reader.model
+    generative = random_graph(model, model.p.values())
+    patterns: list[Pattern] = []
+    shared: dict[str, Factor] = {}
+    for count in range(len(model.labels) + 1):
+        for hidden in combinations(model.labels, count):
+            patterns.append(_pattern(reader, generative, frozenset(hidden), shared))
+            # Rows of every pattern share a group's or a global variable, and so its factor.
+            shared = {n: f for n, f in patterns[0].guide.items() if _is_shared(model, n)}
+    return tuple(patterns)
+
+
+def markov_blanket(graph: nx.DiGraph, name: str, present: Iterable[str]) -> set[str]:
+    children = set(graph.successors(name)) & set(present)
+    spouses = {parent for child in children for parent in graph.predecessors(child)}
+    return (set(graph.predecessors(name)) | children | spouses) - {name}
+
+
+def _is_shared(model: Model, name: str) -> bool:
+    plates = model.variables[name].plates
+    return any(model.variables[label].plates - plates for label in model.labels)
+
+
+def _pattern(
+    reader: FactorReader,
+    generative: nx.DiGraph,
+    hidden: frozenset[str],
+    shared: Mapping[str, Factor],
+) -> Pattern:
+    model = reader.model
+    observed = frozenset(n for n, v in model.variables.items() if v.from_data) - hidden
+    fixed = {name: f for name, f in model.q.items() if name not in observed} | dict(shared)
+    # A pooled parent is read from a cached summary, which rows of every pattern have.
+    reads = {name: set(model.roots(f.parents)) for name, f in fixed.items()}
+    for name in shared:
+        reads[name] -= set(model.roots(fixed[name].pooled)) & hidden
+    kept = _kept(generative, observed, reads, set(shared))
+
+    constraints = nx.DiGraph()
+    constraints.add_nodes_from(kept)
+    constraints.add_edges_from((p, n) for n in kept for p in reads.get(n, ()) if p in kept)
+    rank = {
+        name: (len(variable.plates), variable.role != "label", position)
+        for position, (name, variable) in enumerate(model.variables.items())
+    }
+    guide: dict[str, Factor] = {}
+    present = kept | observed
+    for name in nx.lexicographical_topological_sort(constraints, key=rank.__getitem__):
+        known = observed | guide.keys()
+        guide[name] = fixed.get(name) or _invert(reader, generative, name, known, present)
+        if guide[name].family is POSTERIOR:
+            _check_posterior(reader, generative, guide[name], present)
+    return Pattern(observed, hidden, guide, frozenset(generative.nodes - present))
+
+
+def _kept(
+    generative: nx.DiGraph,
+    observed: frozenset[str],
+    reads: Mapping[str, set[str]],
+    shared: set[str],
+) -> set[str]:
+    """Rule 1: the unobserved variables that do not simply integrate to one."""
+
+    def with_ancestors(names: Iterable[str]) -> set[str]:
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += [*generative.predecessors(name), *reads.get(name, ())]
+        return found
+
+    needed = with_ancestors(observed | shared)
+    alive = needed | reads.keys()
+    while doomed := {name for name in alive - needed if reads[name] - alive}:
+        alive -= doomed
+    return with_ancestors(alive) - observed
+
+
+def _invert(
+    reader: FactorReader,
+    generative: nx.DiGraph,
+    name: str,
+    known: frozenset[str],
+    present: set[str],
+) -> Factor:
+    """The smallest factor that assumes no independence which the posterior lacks."""
+    model = reader.model
+    variable = model.variables[name]
+    depends = boundary(generative, name, known)
+    if not variable.plates:
+        # All rows are fixed data to a global variable, so free parameters lose nothing.
+        depends = {other for other in depends if not model.variables[other].plates}
+    parents = sorted(depends, key=list(model.variables).index)
+    draft = DraftFactor(Name(name, span=variable.span), {n: Name(n) for n in parents})
+    exact = (
+        variable.role == "latent"
+        and variable.type.kind == "class"
+        and markov_blanket(generative, name, present) <= depends
+        and all(model.variables[other].plates <= variable.plates for other in depends)
+    )
+    if exact:
+        draft.family = Name("posterior", span=variable.span)
+    elif name in model.p and model.p[name].family.name == "MultivariateNormal":
+        draft.family = Name("MultivariateNormal", span=variable.span)
+    return reader.read("q", draft, derived=True)
+
+
+def _check_posterior(
+    reader: FactorReader, generative: nx.DiGraph, factor: Factor, present: set[str]
+) -> None:
+    model, name = reader.model, factor.child
+    blanket = markov_blanket(generative, name, present)
+    if any(model.variables[other].plates - model.variables[name].plates for other in blanket):
+        message = f"the exact posterior of `{name}` needs its children in its own plate"
+        reader.faults.add(message, factor.span, "use Categorical")
+    elif missing := sorted(blanket - set(factor.parents)):
+        message = f"the exact posterior of `{name}` also depends on {', '.join(missing)}"
+        reader.faults.add(message, factor.span, f"write `{', '.join(sorted(blanket))} → {name}`")

@@ -1,0 +1,107 @@
+"""Finds a spec and what it extends, and orders the statements that apply."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import evolve
+
+from pgmuda.errors import PgmudaError, suggest
+from pgmuda.graph.schema import NAMED_SETS, Schema
+from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.parser import parse, parse_value
+from pgmuda.syntax.source import Source
+from pgmuda.syntax.tree import Binding, Bindings, Extends, ForBlock, Name, Node, Text
+
+Layer = tuple[Node, ...]
+"""Statements that override those of earlier layers by name."""
+
+MAX_EXTENDS = 8
+TRAITS = ("images", "tables", "classification", "regression")
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the specs inside the package; a checkout keeps them beside it.
+SHIPPED = _PACKAGE / "specs" if (_PACKAGE / "specs").is_dir() else _PACKAGE.parent / "specs"
+
+
+def shipped_specs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.rglob("*.pgm"))}
+
+
+def find_spec(name: str | Path, beside: Path | None = None) -> Source:
+    """A path, or else the name of a shipped spec. `beside` is the file that asks."""
+    folder = beside.parent if beside else Path()
+    try:
+        paths = [path for path in (folder / name, folder / f"{name}.pgm") if path.is_file()]
+    except OSError as error:
+        raise PgmudaError(f"cannot look for the spec: {error.strerror}") from None
+    # A spec may extend the shipped one whose name it has taken.
+    if others := [path for path in paths if not (beside and path.resolve() == beside.resolve())]:
+        return Source.read(others[0])
+    shipped = shipped_specs()
+    for stem, path in shipped.items():
+        if str(name).removesuffix(".pgm") in (stem, f"{path.parent.name}/{stem}"):
+            return Source.read(path)
+    hint = suggest(Path(name).stem, shipped)
+    raise PgmudaError(f"`{name}` is neither a file nor a shipped spec; {hint}")
+
+
+def read_layers(
+    source: Source, schema: Schema, traits: set[str], faults: Faults, above: tuple[Path, ...] = ()
+) -> list[Layer]:
+    """The extended spec's layers, then this one's statements, then its `for` blocks."""
+    statements = parse(source)
+    layers: list[Layer] = []
+    extends = [statement for statement in statements if isinstance(statement, Extends)]
+    for extra in extends[1:]:
+        faults.add("a spec can extend only one other", extra.span, "remove this line")
+    if extends:
+        base = _find_base(extends[0], source, above)
+        assert base.path is not None
+        layers += read_layers(base, schema, traits, faults, (*above, base.path.resolve()))
+    layers.append(tuple(s for s in statements if not isinstance(s, Extends | ForBlock)))
+    ranked = [
+        (max(_fit(name, schema, traits, faults) for name in block.names), block.body)
+        for block in statements
+        if isinstance(block, ForBlock)
+    ]
+    return layers + [body for fit, body in sorted(ranked, key=lambda pair: pair[0]) if fit]
+
+
+def override_layer(overrides: Mapping[str, object], faults: Faults) -> Layer:
+    """What `--set name=value` asks for."""
+    bindings = []
+    for name, value in overrides.items():
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        with faults.caught():
+            expr = parse_value(text, f"--set {name}")
+            line = Source("--set", f"{name}={text}")
+            span = evolve(expr.span, source=line, column=1, end_column=len(name) + 1)
+            bindings.append(Binding(Name(name, span=span), expr, span=span))
+    return (Bindings("=", tuple(bindings)),)
+
+
+def _find_base(extends: Extends, source: Source, above: tuple[Path, ...]) -> Source:
+    try:
+        base = find_spec(extends.target, source.path)
+    except PgmudaError as error:
+        message, _, hint = str(error).partition("; ")
+        raise fault(message, extends.span, hint) from None
+    if base.path and base.path.resolve() in above:
+        raise fault("these specs extend each other in a circle", extends.span, "remove this line")
+    if len(above) >= MAX_EXTENDS:
+        message = f"`extends` goes more than {MAX_EXTENDS} specs deep"
+        raise fault(message, extends.span, "flatten one with `pgmuda explain --expand`")
+    if base.path and base.path.suffix != ".pgm":
+        # Otherwise a stranger's spec could have any file's lines printed as syntax faults.
+        raise fault("only a .pgm file can be extended", extends.span, "rename it")
+    return base
+
+
+def _fit(name: Text, schema: Schema, traits: set[str], faults: Faults) -> int:
+    """0 if a `for` block's name does not apply; higher the more specific it is."""
+    known = {*TRAITS, *NAMED_SETS, *(full.partition(":")[0] for full in NAMED_SETS)}
+    if name.value not in known:
+        faults.add(f"unknown data set `{name.value}`", name.span, suggest(name.value, known))
+    full = schema.name or ""
+    fits = (name.value in traits, name.value == full.partition(":")[0], name.value == full)
+    return max(rank * fit for rank, fit in enumerate(fits, 1))

@@ -1,0 +1,175 @@
+"""The checked model: what every later pass reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import networkx as nx
+from attrs import field, frozen
+
+from pgmuda.graph.families import Family
+from pgmuda.graph.schema import Role, Schema, Type
+from pgmuda.syntax.source import NOWHERE, Span
+from pgmuda.syntax.tree import Binding, Expr, Side
+
+Level = Literal["global", "group", "row"]
+
+
+@frozen
+class Plate:
+    name: str
+    parent: str | None = None
+    size: Expr | None = None
+    """As written, so that a figure can show `K`."""
+    by: str | None = None
+    latex: str | None = None
+    implicit: bool = False
+    """True for the plate of rows when the spec leaves it unwritten."""
+    span: Span = NOWHERE
+
+
+@frozen
+class Variable:
+    name: str
+    role: Role
+    type: Type
+    plates: frozenset[str]
+    """Every plate that it is in, outer ones included."""
+    declared: Type | None = None
+    """The type as far as the spec alone fixes it."""
+    definition: Expr | None = None
+    """Of a deterministic node."""
+    reads: tuple[str, ...] = ()
+    """The variables in that definition."""
+    latex: str | None = None
+    span: Span = NOWHERE
+
+    @property
+    def from_data(self) -> bool:
+        return self.role not in ("latent", "deterministic")
+
+
+@frozen
+class Stage:
+    """One part of a network, such as `mlp(64, 64, act = silu)`."""
+
+    name: str
+    arguments: tuple[Any, ...]
+    options: Mapping[str, Any]
+    """Only those that were written."""
+    span: Span = field(default=NOWHERE, eq=False)
+
+
+@frozen
+class Factor:
+    """One conditional distribution of `p` or `q`."""
+
+    side: Side
+    child: str
+    parents: tuple[str, ...]
+    family: Family
+    given: Mapping[str, Expr]
+    """The parameters that are used as written, constants left as names."""
+    learned: tuple[str, ...]
+    """The parameters that come from the table or the network."""
+    via: Expr | None
+    """The network as written, or the default. None for a table."""
+    stages: tuple[Stage, ...] = ()
+    pool: Stage | None = None
+    pooled: tuple[str, ...] = ()
+    """The parents that lie in inner plates."""
+    derived: bool = False
+    span: Span = field(default=NOWHERE, eq=False)
+
+    @property
+    def key(self) -> tuple[Side, str, tuple[str, ...]]:
+        return self.side, self.child, self.parents
+
+
+@frozen
+class Pattern:
+    """The rows that have the same labels, and the guide that serves them."""
+
+    observed: frozenset[str]
+    hidden: frozenset[str]
+    """The labels that these rows lack."""
+    guide: Mapping[str, Factor]
+    """A factor for each unobserved variable that is kept, parents first."""
+    dropped: frozenset[str]
+    """The unobserved variables that integrate to one."""
+
+
+@frozen(slots=False, eq=False)
+class Model:
+    name: str
+    variables: Mapping[str, Variable]
+    """In order of first appearance, deterministic nodes included."""
+    plates: Mapping[str, Plate]
+    p: Mapping[str, Factor]
+    """Lacks only the roots that are conditioned on, and deterministic nodes."""
+    q: Mapping[str, Factor]
+    """The written factors. Each pattern holds its own complete guide."""
+    patterns: tuple[Pattern, ...]
+    """The fully labelled pattern first, the unlabelled one last."""
+    constants: Mapping[str, Binding]
+    values: Mapping[str, Expr]
+    """Each constant, with its arithmetic done."""
+    nets: Mapping[str, Binding]
+    stages: Mapping[str, tuple[Stage, ...]]
+    """Each named network, read."""
+    maximize: tuple[Expr, ...] | None
+    train: Mapping[str, Binding]
+    diagram: Mapping[str, Binding]
+    schema: Schema
+    span: Span
+
+    def with_role(self, *roles: Role) -> tuple[str, ...]:
+        return tuple(name for name, v in self.variables.items() if v.role in roles)
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return self.with_role("label")
+
+    @cached_property
+    def domain(self) -> str | None:
+        return next(iter(self.with_role("domain")), None)
+
+    @cached_property
+    def group_plate(self) -> str | None:
+        return next((name for name, plate in self.plates.items() if plate.by), None)
+
+    @cached_property
+    def p_graph(self) -> nx.DiGraph:
+        return self.graph(self.p.values())
+
+    def graph(self, factors: Iterable[Factor]) -> nx.DiGraph:
+        """The arrows of `factors` and of the deterministic nodes. Nodes carry their `variable`."""
+        graph = nx.DiGraph()
+        for name, variable in self.variables.items():
+            graph.add_node(name, variable=variable)
+        for name, variable in self.variables.items():
+            graph.add_edges_from((parent, name) for parent in variable.reads)
+        for factor in factors:
+            graph.add_edges_from((parent, factor.child) for parent in factor.parents)
+        return graph
+
+    def pattern(self, hidden: Iterable[str]) -> Pattern:
+        wanted = frozenset(hidden)
+        return next(pattern for pattern in self.patterns if pattern.hidden == wanted)
+
+    def roots(self, names: Iterable[str]) -> tuple[str, ...]:
+        """`names`, with each deterministic node replaced by the random variables behind it."""
+        seen: dict[str, None] = {}
+        waiting = list(names)[::-1]
+        while waiting:
+            if (name := waiting.pop()) not in seen:
+                seen[name] = None
+                waiting += self.variables[name].reads[::-1]
+        return tuple(name for name in seen if self.variables[name].definition is None)
+
+    def level(self, name: str) -> Level:
+        """Where a variable lives, in a model whose plates can be trained."""
+        plates = self.variables[name].plates
+        return "global" if not plates else "group" if plates == {self.group_plate} else "row"

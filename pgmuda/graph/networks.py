@@ -1,0 +1,144 @@
+"""The networks that a spec can name, and the default for a factor that names none."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from attrs import frozen
+
+from pgmuda.graph import options as o
+from pgmuda.graph.model import Stage, Variable
+from pgmuda.graph.scope import Scope
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import Faults, fault
+
+
+@frozen
+class StageKind:
+    signature: o.Signature
+    constructor: str
+    """`pkg.mod:Class`, called with the stage's arguments and options."""
+    any_options: bool = False
+
+
+STAGES: dict[str, StageKind] = {}
+
+
+def register_network(name: str, constructor: str, signature: o.Signature | None = None) -> None:
+    """Let specs write `via name(...)`."""
+    STAGES[name] = StageKind(signature or o.Signature(), constructor)
+
+
+def is_image(variable: Variable) -> bool:
+    return len(variable.type.shape or ()) == 3
+
+
+def read_pipeline(
+    expr: t.Expr, scope: Scope, nets: Mapping[str, tuple[Stage, ...]]
+) -> tuple[Stage, ...]:
+    """The stages of `a | b`, where each part is a stage or a network named earlier."""
+    if isinstance(expr, t.Binary) and expr.operator == "|":
+        faults = Faults()
+        stages: tuple[Stage, ...] = ()
+        for part in (expr.left, expr.right):
+            with faults.caught():
+                stages += read_pipeline(part, scope, nets)
+        faults.raise_any()
+        if len(stages) > MAX_STAGES:
+            raise fault(f"a network may have at most {MAX_STAGES} stages", expr.span, "shorten it")
+        return stages
+    if isinstance(expr, t.Name) and expr.text in nets:
+        return nets[expr.text]
+    call = o.lookup(expr, {**STAGES, **nets}, "network")
+    name = call.function.text
+    if name not in STAGES:
+        raise fault(f"the network `{name}` takes no arguments", call.span, f"write `{name}`")
+    signature = STAGES[name].signature
+    if STAGES[name].any_options:
+        free = {option.name.text: _literal for option in call.options}
+        signature = o.Signature(free, signature.argument, 1, 1)
+    return (Stage(name, *signature.read(call, scope), span=call.span),)
+
+
+def check_shapes(
+    stages: Sequence[Stage], inputs: Sequence[Variable], output: Variable | None, place: t.Node
+) -> None:
+    for position, stage in enumerate(stages):
+        if stage.name == "pool":
+            fix = "put it first, on a `q` arrow from an inner plate to an outer one"
+            raise fault("there is nothing to pool here", place.span, fix)
+        if stage.name in ("conv", "torchvision") and position == 0:
+            unsettled = any(v.type.shape is None and v.type.kind != "class" for v in inputs)
+            if not unsettled and not any(map(is_image, inputs)):
+                shapes = ", ".join(f"{v.name} is {v.type}" for v in inputs) or "it has no input"
+                message = f"`{stage.name}` needs an image, but {shapes}"
+                raise fault(message, place.span, "use `mlp(...)` for vectors")
+        if stage.name == "deconv":
+            if position != len(stages) - 1 or output is None:
+                raise fault("`deconv` must end a factor's network", place.span, "move it last")
+            if output.type.shape is not None and not is_image(output):
+                message = f"`deconv` makes an image, but {output.name} is {output.type}"
+                raise fault(message, place.span, "use `mlp(...)` for vectors")
+
+
+def default_network(inputs: Sequence[Variable], output: Variable) -> str:
+    if any(map(is_image, inputs)):
+        return "conv(16, 32, 64, join = late, norm = batch) | mlp(128)"
+    if is_image(output):
+        return "deconv(64, 32, 16)"
+    widest = max(math.prod(v.type.shape or ()) for v in (*inputs, output))
+    width = 64 if widest <= 128 else 128
+    return f"mlp({width}, {width}, skip = true)"
+
+
+def _norm(expr: t.Expr, scope: Scope) -> str | None:
+    kinds = dict.fromkeys(("none", "layer", "instance"), o.Signature())
+    kinds["batch"] = o.Signature({"per": _domain})
+    call = o.lookup(scope.fold(expr), kinds, "normalisation")
+    _, options = kinds[call.function.text].read(call, scope)
+    return "domain" if options else None if call.function.text == "none" else call.function.text
+
+
+def _domain(expr: t.Expr, scope: Scope) -> str:
+    if (variable := scope.variable(expr)).role != "domain":
+        message = f"statistics can be kept per domain, but `{variable.name}` is not the domain"
+        raise fault(message, expr.span, "name the domain variable")
+    return variable.name
+
+
+def _import_path(expr: t.Expr, scope: Scope) -> str:
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+", path := o.text(expr, scope)):
+        raise fault("this is not an import path", expr.span, 'write "package.module:Class"')
+    return path
+
+
+def _literal(expr: t.Expr, scope: Scope) -> Any:
+    match scope.fold(expr):
+        case t.Text(value):
+            return value
+        case t.Name("true" | "false"):
+            return o.flag(expr, scope)
+        case t.Items(items):
+            return tuple(_literal(item, scope) for item in items)
+    return scope.number(expr)
+
+
+MAX_STAGES = 16
+_OWN = "pgmuda.runtime:"
+_WIDTH = o.whole(1, 65_536)
+_LAYER = {"act": o.choice("relu", "leaky_relu", "silu", "gelu", "tanh", "elu"), "norm": _norm}
+_DROPOUT = {"dropout": o.number(0, 0.99)}
+_CONV = {"join": o.choice("early", "late"), "down": o.choice("max", "stride"), "normalize": o.flag}
+_DECONV = {"out": o.choice("none", "sigmoid"), "up": o.choice("nearest", "transpose")}
+
+for _name, _class, _signature in (
+    ("linear", "Linear", o.Signature({"init": o.choice("default", "zero")}, _WIDTH, 0, 1)),
+    ("mlp", "MLP", o.Signature(_LAYER | _DROPOUT | {"skip": o.flag}, _WIDTH, 1, 32)),
+    ("conv", "Conv", o.Signature(_LAYER | _DROPOUT | _CONV, _WIDTH, 1, 12)),
+    ("deconv", "Deconv", o.Signature(_LAYER | _DECONV, _WIDTH, 1, 12)),
+    ("torchvision", "Torchvision", o.Signature({"pretrained": o.flag, "freeze": o.flag}, o.text, 1, 1)),
+    ("pool", "Pool", o.Signature({"size": _WIDTH}, o.choice("mean", "deepset", "transport"), 0, 1)),
+):  # fmt: skip
+    register_network(_name, _OWN + _class, _signature)
+STAGES["python"] = StageKind(o.Signature({}, _import_path), _OWN + "Python", any_options=True)

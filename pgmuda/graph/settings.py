@@ -1,0 +1,118 @@
+"""The `train` block."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import frozen
+
+from pgmuda.errors import suggest
+from pgmuda.graph import options as o
+from pgmuda.graph.scope import Scope
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.parser import parse_value
+
+MAX_STEPS = 1_000_000_000
+ESTIMATORS = ("exact", "sample", "gumbel")
+
+_SHARED = {"lr": o.positive, "clip": o.number(0), "decay": o.number(0)}
+_OPTIMIZERS = {
+    "adam": o.Signature(_SHARED | {"betas": o.several(o.number(0, 0.999999), 2)}),
+    "sgd": o.Signature(_SHARED | {"momentum": o.number(0, 0.999999)}),
+}
+OPTIMIZER_OPTIONS = {**_OPTIMIZERS["adam"].options, **_OPTIMIZERS["sgd"].options}
+"""These may also be set on their own, as in `--set lr=1e-3`."""
+
+
+@frozen
+class Optimizer:
+    name: str
+    lr: float = 1e-3
+    betas: tuple[float, float] = (0.9, 0.999)
+    momentum: float = 0.9
+    clip: float = 0
+    """The largest gradient norm; 0 for no limit."""
+    decay: float = 0
+    """Weight decay, on networks only."""
+
+
+@frozen
+class Settings:
+    optimizer: Optimizer
+    schedule: str
+    steps: int
+    batch: int
+    groups: int
+    alternate: tuple[tuple[str, int], ...]
+    estimator: Mapping[str | None, str]
+    """By variable; under None for all the others."""
+    temperature: float
+    kl: str
+    average: float
+    refresh: int
+    standardize: str
+    precision: str
+    compile: str
+
+    def estimator_of(self, variable: str) -> str:
+        return self.estimator.get(variable) or self.estimator.get(None, "exact")
+
+
+def _optimizer(expr: t.Expr, scope: Scope) -> dict[str, Any]:
+    call = o.lookup(expr, _OPTIMIZERS, "optimizer")
+    return {"name": call.function.text, **_OPTIMIZERS[call.function.text].read(call, scope)[1]}
+
+
+def _phases(expr: t.Expr, scope: Scope) -> tuple[tuple[str, int], ...]:
+    def phase(item: t.Expr, scope: Scope) -> tuple[str, int]:
+        call = o.lookup(item, dict.fromkeys(("networks", "priors", "all")), "phase")
+        return call.function.text, o.Signature({}, o.whole(), 1, 1).read(call, scope)[0][0]
+
+    return () if expr == t.Name("none") else o.several(phase)(expr, scope)
+
+
+def _estimator(expr: t.Expr, scope: Scope) -> dict[str | None, str]:
+    read = o.choice(*ESTIMATORS)
+    if not (isinstance(expr, t.Call) and expr.function.text == "each"):
+        return {None: read(expr, scope)}
+    o.Signature({option.name.text: read for option in expr.options}).read(expr, scope)
+    for option in expr.options:
+        if scope.variable(option.name).type.kind != "class":
+            raise fault(f"`{option.name.id}` is not a class", option.name.span, "remove it")
+    return {option.name.id: read(option.value, scope) for option in expr.options}
+
+
+_SWITCH = o.choice("auto", "true", "false")
+SETTINGS: dict[str, tuple[o.Reader, str]] = {
+    "optimizer": (_optimizer, "adam(lr = 0.005, clip = 100)"),
+    "schedule": (o.choice("cosine", "constant"), "cosine"),
+    "steps": (o.whole(1, MAX_STEPS), "2000"),
+    "batch": (o.whole(), "128"),
+    "groups": (o.whole(), "64"),
+    "alternate": (_phases, "none"),
+    "estimator": (_estimator, "exact"),
+    "temperature": (o.positive, "0.5"),
+    "kl": (o.choice("exact", "sampled"), "exact"),
+    "average": (o.number(0, 0.999999), "0"),
+    "refresh": (o.whole(), "100"),
+    "standardize": (_SWITCH, "auto"),
+    "precision": (o.choice("auto", "fp32", "bf16"), "auto"),
+    "compile": (_SWITCH, "auto"),
+}
+"""Each setting's reader and default."""
+
+
+def read_settings(written: Mapping[str, t.Binding], scope: Scope, faults: Faults) -> Settings:
+    values = {key: read(parse_value(text), Scope({})) for key, (read, text) in SETTINGS.items()}
+    tuning = {}
+    for key, binding in written.items():
+        with faults.caught():
+            if key in SETTINGS:
+                values[key] = SETTINGS[key][0](binding.value, scope)
+            elif key in OPTIMIZER_OPTIONS:
+                tuning[key] = OPTIMIZER_OPTIONS[key](binding.value, scope)
+            else:
+                hint = suggest(key, [*SETTINGS, *OPTIMIZER_OPTIONS])
+                raise fault(f"unknown setting `{key}`", binding.name.span, hint)
+    values["optimizer"] = Optimizer(**values["optimizer"] | tuning)
+    return Settings(**values)

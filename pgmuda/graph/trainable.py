@@ -1,0 +1,37 @@
+"""Any plates can be derived and drawn. Code needs them to be global ⊃ groups ⊃ rows."""
+
+from pgmuda.graph.model import Model
+from pgmuda.syntax.diagnostics import Faults
+
+_SCOPE = "`check`, `elbo` and `render` work as it is; to train, "
+
+
+def row_plate(model: Model) -> str:
+    """The plate of rows. Raises the reasons if the model cannot be turned into code."""
+    faults, group = Faults(), model.group_plate
+    outer = frozenset({group} if group else ())
+    data = [v for v in model.variables.values() if v.role in ("input", "observed", "label")]
+    if not data:
+        fix = "call the input `x`, or declare one with `input`"
+        faults.add("nothing is observed, so there is nothing to train on", model.span, fix)
+        faults.raise_any()
+    rows = max((variable.plates for variable in data), key=len)
+    if len(rows - outer) != 1 or not outer <= rows:
+        deepest = max(data, key=lambda variable: len(variable.plates))
+        message = f"training needs `{deepest.name}` in one plate of rows"
+        message += f" inside `{group}`" if group else ", at most within a `plate ... by` group"
+        faults.add(message, deepest.span, _SCOPE + "nest as `plate groups by w { plate rows { } }`")
+        faults.raise_any()
+    for variable in model.variables.values():
+        if variable.plates not in (frozenset(), outer, rows):
+            plates = ", ".join(sorted(variable.plates))
+            message = f"training needs plates to be global ⊃ groups ⊃ rows, but `{variable.name}`"
+            fix = _SCOPE + "fold the plate into the variable's shape"
+            faults.add(f"{message} is in {plates}", variable.span, fix)
+        elif variable.from_data and (
+            not variable.plates or (variable.role == "label" and variable.plates != rows)
+        ):
+            message = f"`{variable.name}` is read from rows of data, but lies outside their plate"
+            faults.add(message, variable.span, "declare it inside the plate")
+    faults.raise_any()
+    return next(iter(rows - outer))

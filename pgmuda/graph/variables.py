@@ -1,0 +1,182 @@
+"""Settles each variable's role, plates and type."""
+
+from collections.abc import Mapping
+from typing import cast, get_args
+
+import networkx as nx
+from attrs import evolve
+
+from pgmuda.errors import suggest
+from pgmuda.graph import options as o
+from pgmuda.graph.draft import Draft
+from pgmuda.graph.families import FAMILIES
+from pgmuda.graph.formulas import Formulas
+from pgmuda.graph.model import Plate, Stage, Variable
+from pgmuda.graph.schema import Kind, Role, Schema, Type
+from pgmuda.graph.scope import Scope
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import fault
+
+LATENT_SIZE = 16
+MAX_LABELS = 4
+COUNTED = ("class", "simplex", "sticks")
+"""The kinds whose one size counts alternatives."""
+
+_BY_NAME: dict[str, Role] = {"x": "input", "y": "label", "d": "domain"}
+
+
+def read_variables(
+    draft: Draft, scope: Scope, schema: Schema
+) -> tuple[dict[str, Variable], dict[str, Plate]]:
+    """Deterministic nodes come back untyped, for `settle_definitions`."""
+    roles = _roles(draft)
+    plates, members = _plates(draft, roles, scope)
+    variables = {}
+    for name, role in roles.items():
+        declaration = draft.declarations.get(name)
+        span = declaration.span if declaration else draft.mentions[name].span
+        variable = Variable(name, role, Type("real"), members[name], span=span)
+        variables[name] = evolve(variable, latex=declaration.latex if declaration else None)
+        if name in scope.values:
+            draft.faults.add(f"`{name}` is both a variable and a constant", span, "rename one")
+        if role != "deterministic":
+            with draft.faults.caught():
+                variables[name] = _typed(variables[name], draft, scope, schema)
+    return variables, plates
+
+
+def settle_definitions(
+    draft: Draft, scope: Scope, nets: Mapping[str, tuple[Stage, ...]]
+) -> dict[str, Variable]:
+    variables = dict(scope.variables)
+    scope = evolve(scope, variables=variables)
+    graph = nx.DiGraph()
+    for name, binding in draft.bindings[":="].items():
+        mentioned = dict.fromkeys(n.id for n in t.names_in(binding.value) if n.id in variables)
+        variables[name] = evolve(variables[name], definition=binding.value, reads=tuple(mentioned))
+        graph.add_node(name)
+        graph.add_edges_from((parent, name) for parent in mentioned)
+    if not nx.is_directed_acyclic_graph(graph):
+        return variables
+    for name in nx.topological_sort(graph):
+        if (definition := variables[name].definition) is None:
+            continue
+        plates = frozenset[str]().union(*(variables[n].plates for n in variables[name].reads))
+        variables[name] = evolve(variables[name], plates=plates)
+        with draft.faults.caught():
+            type_ = Formulas(scope, nets).type_of(scope.fold(definition))
+            if not variables[name].reads:
+                raise fault(f"`{name}` reads no variable", definition.span, "use `const`")
+            variables[name] = evolve(variables[name], type=type_)
+    return variables
+
+
+def _roles(draft: Draft) -> dict[str, Role]:
+    written: dict[str, Role] = {n: cast(Role, d.role) for n, d in draft.declarations.items()}
+    for plate in draft.plates.values():
+        if plate.by and written.setdefault(plate.by, "domain") != "domain":
+            message = f"`{plate.by}` groups a plate, so it is the domain"
+            draft.faults.add(message, draft.declarations[plate.by].span, "remove this declaration")
+    for name, binding in draft.bindings[":="].items():
+        if name in written:
+            fix = "remove the declaration, since the definition settles its type"
+            draft.faults.add(f"`{name}` is both declared and defined", binding.name.span, fix)
+        written[name] = "deterministic"
+    by_name = _BY_NAME | ({"d": "latent"} if "domain" in written.values() else {})
+    roles = {name: written.get(name) or by_name.get(name, "latent") for name in draft.mentions}
+    for role, most in (("domain", 1), ("label", MAX_LABELS)):
+        for name in [name for name in roles if roles[name] == role][most:]:
+            fix = "declare it `observed`" if most == 1 else "join real labels into one vector"
+            draft.faults.add(
+                f"a spec may have at most {most} {role}(s)", draft.mentions[name].span, fix
+            )
+            roles[name] = "observed"
+    return roles
+
+
+def _plates(
+    draft: Draft, roles: Mapping[str, Role], scope: Scope
+) -> tuple[dict[str, Plate], dict[str, frozenset[str]]]:
+    plates = dict(draft.plates)
+    for plate in plates.values():
+        with draft.faults.caught():
+            # A size that is no constant is a symbol for the figure, such as N.
+            if plate.size and not isinstance(scope.fold(plate.size), t.Name):
+                o.whole(1, 10**12)(plate.size, scope)
+
+    def around(name: str | None) -> frozenset[str]:
+        return frozenset() if name is None else around(plates[name].parent) | {name}
+
+    members: dict[str, frozenset[str]] = {}
+    for name, home in draft.homes.items():
+        members[name] = around(home)
+        for extra in draft.declarations[name].plates if name in draft.declarations else ():
+            if extra.text in plates:
+                members[name] |= around(extra.text)
+            else:
+                hint = suggest(extra.text, plates) or f"add `plate {extra.text}`"
+                draft.faults.add(f"unknown plate `{extra.text}`", extra.span, hint)
+    group = next((plate for plate in plates.values() if plate.by), None)
+    if group and group.by:
+        members[group.by] = around(group.name)
+    if not plates:
+        members = {}
+    unplaced = [name for name in roles if name not in members]
+    data = [members[n] for n in members if roles[n] in ("input", "label", "observed")]
+    unsized = [around(name) for name, plate in plates.items() if not plate.size and not plate.by]
+    rows = max([*data, *unsized], key=len, default=frozenset())
+    if unplaced and rows <= around(group.name if group else None):
+        name = "rows" if "rows" not in plates else "rows_"
+        plates[name] = Plate(name, group.name if group else None, implicit=True)
+        rows = around(name)
+    return plates, members | dict.fromkeys(unplaced, rows)
+
+
+def _typed(variable: Variable, draft: Draft, scope: Scope, schema: Schema) -> Variable:
+    name, declaration = variable.name, draft.declarations.get(variable.name)
+    written = declaration.type if declaration else None
+    declared = _read_type(written, scope) if written else _implied(name, draft)
+    if variable.role == "domain":
+        if declared and declared.kind != "class":
+            raise fault("the domain is a class", variable.span, "remove the type or the family")
+        declared = declared or Type("class")
+    if variable.role == "latent":
+        kind = declared.kind if declared else "real"
+        if declared and declared.shape:
+            return evolve(variable, type=declared, declared=declared)
+        if kind in COUNTED:
+            fix = f"write `latent {name} : {kind}[K]`"
+            raise fault(f"the size of `{name}` is not known", variable.span, fix)
+        type_ = Type(kind, (LATENT_SIZE if kind == "real" and not written else 1,))
+        return evolve(variable, type=type_, declared=type_)
+    found = schema.types.get(name)
+    if found and declared and declared.shape not in (None, found.shape):
+        message = f"`{name}` is declared {declared}, but the data has {found}"
+        raise fault(
+            message, variable.span, f"write `{declared.kind}` and let the data give the size"
+        )
+    if found and declared:
+        found = Type(declared.kind, found.shape)
+    type_ = found or declared or Type("class" if variable.role == "label" else "real")
+    return evolve(variable, type=type_, declared=declared)
+
+
+def _implied(name: str, draft: Draft) -> Type | None:
+    """The kind that an untyped variable's family describes."""
+    for factors in draft.factors.values():
+        written = factors[name].family if name in factors else None
+        if written and (call := t.as_call(written)) and call.function.text in FAMILIES:
+            return Type(FAMILIES[call.function.text].kinds[0])
+    return None
+
+
+def _read_type(expr: t.Expr, scope: Scope) -> Type:
+    sizes = expr.indices if isinstance(expr, t.Index) else ()
+    word = expr.base if isinstance(expr, t.Index) else expr
+    kind = cast(Kind, o.lookup(word, dict.fromkeys(get_args(Kind)), "type").function.text)
+    if isinstance(expr, t.Call):
+        raise fault("sizes go in square brackets", expr.span, f"write `{kind}[8]`")
+    if len(sizes) > (1 if kind in COUNTED else 3):
+        raise fault(f"`{kind}` cannot have {len(sizes)} sizes", expr.span, "remove some")
+    least = 2 if kind in ("simplex", "sticks") else 1
+    return Type(kind, tuple(o.whole(least)(size, scope) for size in sizes) or None)

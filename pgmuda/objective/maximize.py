@@ -1,0 +1,119 @@
+"""Reads `maximize` into weighted terms, or supplies the default."""
+
+import math
+from collections.abc import Iterator
+
+from attrs import evolve, frozen
+
+from pgmuda.graph import options as o
+from pgmuda.graph.model import Model
+from pgmuda.graph.scope import Scope
+from pgmuda.objective.terms import TERMS, Term
+from pgmuda.objective.terms.log_q import predictor_of
+from pgmuda.objective.weights import ONE, SCHEDULES, read_weight, times
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import Faults, fault
+
+
+@frozen
+class Weighted:
+    term: Term
+    sign: int
+    written: t.Expr
+    """The weight without its sign, constants left as names."""
+    weight: t.Expr
+    """Signed and folded: a number, unless it holds a schedule."""
+
+
+def read_objective(model: Model, faults: Faults) -> tuple[Weighted, ...]:
+    """A term whose weight is the number 0 is checked, then left out."""
+    scope = Scope(model.values, model.variables)
+    found = []
+    for line in objective_lines(model):
+        with faults.caught():
+            for sign, written, call in _split(line, scope):
+                weight: t.Expr = ONE
+                with faults.caught():
+                    weight = read_weight(written if sign > 0 else t.Negation(written), scope)
+                with faults.caught():
+                    term = TERMS[call.function.text](call, model)
+                    if weight != t.Number(0):
+                        found.append(Weighted(term, sign, written, weight))
+    return tuple(found)
+
+
+def objective_lines(model: Model) -> list[t.Expr]:
+    lines: list[t.Expr] = []
+    for line in model.maximize or (t.Inherited(),):
+        lines += _default(model) if isinstance(line, t.Inherited) else [line]
+    return lines
+
+
+def untrained_predictors(model: Model) -> list[str]:
+    """The labels whose prediction uses a `q` factor that the labelled bound does not."""
+    if not model.patterns:
+        return []
+    labelled, blind = model.patterns[0].guide, model.patterns[-1].guide
+    found = []
+    for label in model.labels:
+        factors = [predictor_of(model, label)]
+        for factor in factors:
+            above = [blind.get(name) or model.p.get(name) for name in model.roots(factor.parents)]
+            unknown = [f for f in above if f and f.child not in model.patterns[-1].observed]
+            factors += [f for f in unknown if f not in factors]
+        if any(f.side == "q" and labelled.get(f.child) != f for f in factors):
+            found.append(label)
+    return found
+
+
+def _default(model: Model) -> list[t.Expr]:
+    # The bound's pull on a predictor grows with the size of the inputs, so the label's must too.
+    size = sum(math.prod(model.variables[n].type.shape or ()) for n in model.with_role("input"))
+    weight = t.Number(max(50, min(size, 1000)))
+    scored = [t.Call(t.Name("log q"), (t.Name(name),)) for name in untrained_predictors(model)]
+    return [t.Name("elbo"), *(times(weight, call) for call in scored)]
+
+
+def _split(expr: t.Expr, scope: Scope) -> Iterator[tuple[int, t.Expr, t.Call]]:
+    """The signs, weights and terms of a linear combination."""
+    match expr:
+        case t.Negation(operand):
+            yield from ((-sign, weight, call) for sign, weight, call in _split(operand, scope))
+        case t.Binary("+" | "-" as operator, left, right):
+            yield from _split(left, scope)
+            yield from _split(right if operator == "+" else t.Negation(right), scope)
+        case t.Binary("*" | "/" as operator, left, right):
+            flipped = operator == "*" and (_has_term(right) or not _has_term(left))
+            factor, rest = (left, right) if flipped else (right, left)
+            if _has_term(factor):
+                raise fault("a weight cannot hold a term", factor.span, "write one term a line")
+            outer, factor = _unsigned(factor)
+            for sign, weight, call in _split(rest, scope):
+                divided = evolve(expr, left=weight, right=factor)
+                yield outer * sign, divided if operator == "/" else times(factor, weight), call
+        case t.Name() | t.Call() if _has_term(expr) or not _is_weight(expr, scope):
+            yield 1, ONE, o.lookup(expr, TERMS, "term")
+        case _:
+            raise fault(
+                "expected a term here", expr.span, "write `weight * term`, as in `2 * elbo`"
+            )
+
+
+def _unsigned(expr: t.Expr) -> tuple[int, t.Expr]:
+    match expr:
+        case t.Negation(operand):
+            sign, rest = _unsigned(operand)
+            return -sign, rest
+        case t.Binary("*" | "/", left, _):
+            sign, rest = _unsigned(left)
+            return sign, evolve(expr, left=rest)
+    return 1, expr
+
+
+def _has_term(expr: t.Expr) -> bool:
+    calls = (t.as_call(part) for part in t.walk(expr))
+    return any(call and call.function.text in TERMS for call in calls)
+
+
+def _is_weight(expr: t.Name | t.Call, scope: Scope) -> bool:
+    return expr.id in scope.values if isinstance(expr, t.Name) else expr.function.text in SCHEDULES

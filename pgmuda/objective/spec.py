@@ -1,0 +1,96 @@
+"""A spec, read and checked: its model, its bounds, its objective and its settings."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from attrs import frozen
+
+from pgmuda.graph.build import build_model
+from pgmuda.graph.formulas import PARAM, SHARED_PARAM
+from pgmuda.graph.layers import find_spec
+from pgmuda.graph.model import Model
+from pgmuda.graph.schema import Schema, Slot, Type
+from pgmuda.graph.scope import Scope
+from pgmuda.graph.settings import Settings, read_settings
+from pgmuda.objective.bound import Bound, derive_bound
+from pgmuda.objective.maximize import Weighted, read_objective
+from pgmuda.syntax.diagnostics import Faults, SpecError
+from pgmuda.syntax.source import Source
+from pgmuda.syntax.tree import names_in
+
+
+@frozen(slots=False, eq=False)
+class Spec:
+    model: Model
+    objective: tuple[Weighted, ...]
+    settings: Settings
+    source: Source
+    overrides: Mapping[str, object]
+
+    @cached_property
+    def bounds(self) -> tuple[Bound, ...]:
+        """One for each pattern, the labelled one first."""
+        return tuple(derive_bound(self.model, pattern) for pattern in self.model.patterns)
+
+    def with_schema(self, schema: Schema) -> "Spec":
+        return read_spec(self.source, schema, self.overrides)
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        """What the data must fill."""
+        choice = self.settings.standardize
+        own_units = self._in_own_units() if choice == "auto" else set()
+        return tuple(
+            Slot(name, v.role, v.declared, choice != "false" and name not in own_units)
+            for name, v in self.model.variables.items()
+            if v.from_data
+        )
+
+    def _in_own_units(self) -> set[str]:
+        """Rescaling these would change what the numbers in the spec's factors mean."""
+        found = set()
+        for name, factor in self.model.p.items():
+            for expr in factor.given.values():
+                if expr not in (PARAM, SHARED_PARAM):
+                    found |= {name, *(mention.id for mention in names_in(expr))}
+        return found
+
+
+def read_spec(
+    source: Source, schema: Schema | None = None, overrides: Mapping[str, object] | None = None
+) -> Spec:
+    """Raises `SpecError` with every fault."""
+    faults = Faults()
+    model = build_model(source, schema or Schema(), overrides or {}, faults)
+    objective = read_objective(model, faults)
+    settings = read_settings(model.train, Scope(model.values, model.variables), faults)
+    faults.raise_any()
+    return Spec(model, objective, settings, source, overrides or {})
+
+
+def load_spec(
+    name: str | Path, schema: Schema | None = None, overrides: Mapping[str, object] | None = None
+) -> Spec:
+    """`name` is a path, or the name of a shipped spec."""
+    return read_spec(find_spec(name), schema, overrides)
+
+
+def parse_spec(
+    text: str, schema: Schema | None = None, overrides: Mapping[str, object] | None = None
+) -> Spec:
+    return read_spec(Source("<model>", text), schema, overrides)
+
+
+def read_slots(source: Source, schema: Schema, overrides: Mapping[str, object]) -> tuple[Slot, ...]:
+    """What to load for a spec, even for one that is only valid once data has typed its labels."""
+    try:
+        return read_spec(source, schema, overrides).slots
+    except SpecError as error:
+        model = build_model(source, schema, overrides, Faults())
+        untyped = [name for name in model.labels if model.variables[name].declared is None]
+        try:
+            as_numbers = Schema(schema.name, dict.fromkeys(untyped, Type("real")))
+            return read_spec(source, as_numbers, overrides).slots
+        except SpecError:
+            raise error from None

@@ -1,0 +1,79 @@
+"""What every term of an objective is."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, TypeVar
+
+from attrs import evolve
+
+from pgmuda.graph import options as o
+from pgmuda.graph.model import Model
+from pgmuda.graph.schema import Stream
+from pgmuda.graph.scope import Scope
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.plan import Part, Step
+from pgmuda.objective.planner import Planner
+from pgmuda.objective.streams import ROW_SETS, select
+from pgmuda.objective.weights import ONE
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.printer import show
+
+
+class Term(ABC):
+    """A term reads its call, writes its formula and plans its code."""
+
+    signature: ClassVar[o.Signature] = o.Signature()
+    default_rows: ClassVar[str] = "all"
+    """A last unnamed argument out of `ROW_SETS` replaces this."""
+
+    def __init__(self, call: t.Call, model: Model) -> None:
+        self.call, self.model = call, model
+        self.scope = Scope(model.values, model.variables)
+        self.rows = self.default_rows
+        if call.arguments and show(call.arguments[-1]) in ROW_SETS:
+            self.rows = show(call.arguments[-1])
+            call = evolve(call, arguments=call.arguments[:-1])
+        self.arguments: tuple[Any, ...]
+        self.arguments, self.options = self.takes().read(call, self.scope)
+        self.check()
+
+    def takes(self) -> o.Signature:
+        return self.signature
+
+    def check(self) -> None:  # noqa: B027
+        """Raise a located fault if the arguments make no sense. Patterns may be missing."""
+
+    @property
+    def title(self) -> str:
+        """What the progress bar and the history call it."""
+        return show(evolve(self.call, options=())).removesuffix("()")
+
+    @property
+    def streams(self) -> list[Stream]:
+        """Empty where the data has no such rows; the term is then left out."""
+        return select(self.model, self.rows)
+
+    def over_rows(self, notation: Notation, body: str) -> str:
+        return notation.expect(notation.word(self.rows), body)
+
+    def part(self, step: Step, adversarial: bool = False) -> list[Part]:
+        return [Part(self.title, step, ONE, adversarial)]
+
+    def prepare(self, planner: Planner) -> None:  # noqa: B027
+        """Tell the planner what it will compute, before any term is planned."""
+
+    @abstractmethod
+    def formula(self, notation: Notation) -> str: ...
+
+    @abstractmethod
+    def plan(self, planner: Planner, weight: str) -> list[Part]:
+        """`weight` is code. Only an adversary needs it, to scale the gradient that it sends back."""
+
+
+TERMS: dict[str, type[Term]] = {}
+_T = TypeVar("_T", bound=type[Term])
+
+
+def register_term(name: str, term: _T) -> _T:
+    """Let specs write `name(...)` under `maximize`."""
+    TERMS[name] = term
+    return term

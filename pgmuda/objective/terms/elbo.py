@@ -1,0 +1,103 @@
+"""`elbo(rows, hide = y, kl = 0.1, x = 2)`: the mean of each row's own bound."""
+
+from collections import defaultdict
+
+from pgmuda.graph import options as o
+from pgmuda.graph.schema import Stream
+from pgmuda.graph.scope import Scope
+from pgmuda.objective.bound import BoundTerm, derive_bound
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.plan import Part, Step
+from pgmuda.objective.planner import Planner, View
+from pgmuda.objective.streams import ROW_SETS, missing
+from pgmuda.objective.terms.base import Term
+from pgmuda.objective.weights import ONE, read_weight, times
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import fault
+from pgmuda.syntax.names import canonical
+from pgmuda.syntax.printer import show
+
+
+def label(expr: t.Expr, scope: Scope) -> str:
+    if (variable := scope.variable(expr)).role != "label":
+        raise fault(f"`{variable.name}` is not a label", expr.span, "name a label")
+    return variable.name
+
+
+class Elbo(Term):
+    def takes(self) -> o.Signature:
+        spelled = [option.name.text for option in self.call.options]
+        weighted = [*self.model.p, *(text for text in spelled if canonical(text) in self.model.p)]
+        options: dict[str, o.Reader] = dict.fromkeys([*weighted, "kl"], read_weight)
+        return o.Signature(options | {"hide": o.several(label)}, o.choice(*ROW_SETS), 0, 1)
+
+    @property
+    def hide(self) -> frozenset[str]:
+        return frozenset(self.options.get("hide", ()))
+
+    @property
+    def title(self) -> str:
+        hide = tuple(option for option in self.call.options if option.name.text == "hide")
+        return show(t.Call(self.call.function, self.call.arguments, hide)).removesuffix("()")
+
+    def hidden(self, stream: Stream) -> frozenset[str]:
+        return missing(self.model, stream) | self.hide
+
+    def tempering(self, term: BoundTerm, hidden: frozenset[str]) -> t.Expr:
+        """The weight that the options put on one part of the bound."""
+        by_variable = {canonical(key): value for key, value in self.options.items()}
+        observed = term.variable in self.model.pattern(hidden).observed
+        kl = ONE if observed else by_variable.get("kl", ONE)
+        own = ONE if term.variable in ("kl", "hide") else by_variable.get(term.variable, ONE)
+        return self.scope.fold(times(kl, own))
+
+    def formula(self, notation: Notation) -> str:
+        patterns = dict.fromkeys(self.hidden(stream) for stream in self.streams)
+        given = [
+            f"{notation.symbol(o.name.id)} = {notation.expression(o.value)}"
+            for o in self.call.options
+            if o.name.text != "hide"
+        ]
+        seen = [n for n, v in self.model.variables.items() if v.from_data]
+        seen = [name for name in seen if not all(name in hidden for hidden in patterns)]
+        inside = "; ".join([notation.symbols(seen), *given])
+        return self.over_rows(notation, notation.call(notation.word("ELBO"), inside))
+
+    def prepare(self, planner: Planner) -> None:
+        planner.summed |= {(stream, self.hidden(stream)) for stream in self.streams}
+
+    def plan(self, planner: Planner, weight: str) -> list[Part]:
+        found: dict[tuple[str, t.Expr], dict[Stream, Step]] = defaultdict(dict)
+        for stream in self.streams:
+            hidden = self.hidden(stream)
+            known = self._reusable(planner, stream, hidden)
+            for term in derive_bound(self.model, self.model.pattern(hidden)).terms:
+                factor = self.scope.fold(times(t.Number(term.sign), self.tempering(term, hidden)))
+                if factor != t.Number(0):
+                    found[str(term), factor][stream] = per_row(planner, term, hidden, known)
+        return [
+            Part(f"{self.title}: {name}", planner.mean(steps, among=self.streams), factor)
+            for (name, factor), steps in found.items()
+        ]
+
+    def _reusable(self, planner: Planner, stream: Stream, hidden: frozenset[str]) -> frozenset[str]:
+        """The labels over which another term sums on these rows, with the same factors."""
+        own = self.model.pattern(hidden).guide
+        for other in self.model.patterns:
+            extra = other.hidden - hidden
+            if (
+                other.hidden > hidden
+                and (stream, other.hidden) in planner.summed
+                and all(other.guide.get(name) == factor for name, factor in own.items())
+                and all(planner.estimator(name) in ("exact", "sample") for name in extra)
+                and extra <= other.guide.keys()
+            ):
+                return extra
+        return frozenset()
+
+
+def per_row(
+    planner: Planner, term: BoundTerm, hidden: frozenset[str], known: frozenset[str] = frozenset()
+) -> Step:
+    integrand = planner.integrand(term, View(hidden | known), known)
+    return planner.share(term.variable, planner.expectation(integrand, known))

@@ -1,0 +1,44 @@
+"""A spec's text, and places in it."""
+
+from pathlib import Path
+
+from attrs import field, frozen
+
+from pgmuda.errors import PgmudaError
+
+MAX_BYTES = 200_000
+
+
+@frozen
+class Source:
+    name: str
+    text: str = field(repr=False)
+    path: Path | None = None
+    """Where `extends` starts looking."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                return cls(str(path), file.read(MAX_BYTES + 1), path)
+        except UnicodeDecodeError:
+            raise PgmudaError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        except OSError as error:
+            raise PgmudaError(f"cannot read {path}: {error.strerror}") from None
+
+
+@frozen
+class Span:
+    """Lines and columns count from 1; the end is exclusive."""
+
+    source: Source = field(repr=False)
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+
+NOWHERE = Span(Source("<derived>", ""), 1, 1, 1, 1)
