@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Real
@@ -99,7 +100,14 @@ def _clean(cell: Any) -> Label | None:
         return cell
     if isinstance(cell, float):
         return None if np.isnan(cell) else int(cell) if cell.is_integer() else cell
-    return None if cell is None else " ".join(str(cell).split()) or None
+    text = "" if cell is None else unicodedata.normalize("NFC", str(cell))
+    return " ".join(text.split()) or None
+
+
+def fold(name: object) -> str:
+    """What is left of a name without its case, width, spacing and full stop."""
+    text = unicodedata.normalize("NFKC", str(name))
+    return re.sub(r"[\s_]+", " ", text).strip().removesuffix(".").casefold()
 
 
 def as_text(cells: Cells) -> Text:

@@ -1,13 +1,11 @@
 """What every kind of input offers."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import field, frozen
 
-from pgmuda.data.cells import Cells
+from pgmuda.data.cells import Cells, fold
 from pgmuda.data.origin import Origin
 from pgmuda.errors import DataError, suggest
 
@@ -60,10 +58,6 @@ class Source:
     def hint(self, name: str) -> str:
         grouped = {column for group in self.groups.values() for column in group}
         return suggest(name, [*self.groups, *(set(self.names) - grouped)])
-
-
-def fold(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def tidy_names(cells: Iterable[Any], title: str) -> tuple[str, ...]:

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import evolve
 
-from pgmuda.data.cells import Cells, Text, concatenate
+from pgmuda.data.cells import Cells, Text, concatenate, fold
 from pgmuda.data.origin import Origin
-from pgmuda.data.sources.source import DOMAIN, Query, Source, fold
+from pgmuda.data.sources.source import DOMAIN, Query, Source
 from pgmuda.errors import DataError
 
 if TYPE_CHECKING:

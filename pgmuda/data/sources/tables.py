@@ -125,6 +125,11 @@ def _database(path: Path) -> Iterator[DuckDBPyConnection]:
     except (duckdb.Error, csv.Error) as error:
         if "Invalid unicode" in str(error):
             raise DataError(f"{path} {_ENCODING}") from error
+        if "sniffing" in str(error):
+            raise DataError(
+                f"{path} is not a table, or has an unclosed quote or mixed line endings; "
+                "export it again as CSV"
+            ) from error
         cause = str(error).partition("Error: ")[2] or str(error)
         lines = [line[:120] for line in cause.partition("Possible")[0].splitlines() if line][:3]
         raise DataError(

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 from numpy.typing import NDArray
 
-from pgmuda.data.cells import MISSING, Text, as_text, decimal_mark, parse_number
+from pgmuda.data.cells import MISSING, Text, as_text, decimal_mark, fold, parse_number
 from pgmuda.data.codec import Label
 from pgmuda.data.sources.source import Query, Source
 from pgmuda.data.split import Mask
@@ -99,7 +99,7 @@ class Table:
     def categories(self, column: str, rows: Mask, exact: bool) -> dict[Label, int]:
         """The sorted values of these rows, with their counts.
 
-        Unless `exact`, values that differ only in case are taken for a slip.
+        Unless `exact`, values that differ only in case or spacing are taken for a slip.
         """
         cells = self.text(column)
         found = cells.counts(rows)
@@ -113,8 +113,8 @@ class Table:
             key = str(level) if spelled else number
             counts[key] = counts.get(key, 0) + count
         spellings: dict[str, Label] = {}
-        for key in () if exact else counts:
-            if (twin := spellings.setdefault(str(key).casefold(), key)) != key:
+        for key in counts if spelled and not exact else ():
+            if (twin := spellings.setdefault(fold(key), key)) != key:
                 raise DataError(
                     f"column `{column}` has both `{twin}` and `{key}`; spell them alike, "
                     f"or keep them apart with --type {column}=class"
@@ -129,13 +129,13 @@ class Table:
 
 def match(values: Iterable[Label], categories: Sequence[Label], cells: Text) -> list[int]:
     """Match as spelled, then as a number, then in any case."""
-    places: dict[Any, int] = {str(c).casefold(): i for i, c in enumerate(categories)}
+    places: dict[Any, int] = {fold(c): i for i, c in enumerate(categories)}
     places |= {n: i for i, c in enumerate(categories) if (n := _as_number(c, cells)) is not None}
     exact = {str(category): place for place, category in enumerate(categories)}
     return [
         exact.get(
             str(value),
-            places.get(_as_number(value, cells), places.get(str(value).casefold(), UNSEEN)),
+            places.get(_as_number(value, cells), places.get(fold(value), UNSEEN)),
         )
         for value in values
     ]
