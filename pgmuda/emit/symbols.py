@@ -1,0 +1,126 @@
+"""Names and text as LaTeX that pdflatex and matplotlib's mathtext both accept."""
+
+import re
+import unicodedata
+from itertools import groupby
+
+from pgmuda.graph.model import Model, Variable
+
+_LOWER = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
+    "varsigma sigma tau upsilon phi chi psi omega epsilon vartheta varphi varpi varrho"
+)
+_UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+_COMMANDS = {
+    **dict(zip("αβγδεζηθικλμνξπρςστυφχψωϵϑϕϖϱ", _LOWER.split(), strict=True)),
+    **dict(zip("ΓΔΘΛΞΠΣΥΦΨΩ", _UPPER.split(), strict=True)),
+    "\N{MICRO SIGN}": "mu",
+    "\N{SCRIPT SMALL L}": "ell",
+}
+_SPELLED = {word: letter for letter, word in _COMMANDS.items()}
+# TeX has no commands for the Greek letters that look like Latin ones.
+_LOOKALIKES = str.maketrans("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo")
+_ACCENTS = {"hat": "hat", "bar": "bar", "tilde": "tilde"}
+_TEXT_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u0307\u0304", "`'^~\".=", strict=True))
+_TEXT = {
+    **{char: "\\" + char for char in "_%&#${}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\`{}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "æ": r"\ae{}",
+}
+
+
+def latex_symbol(model: Model, name: str) -> str:
+    """A variable or a constant, in maths mode. Vectors are bold."""
+    variable = model.variables.get(name)
+    if variable and variable.latex:
+        return variable.latex
+    return latex_name(name, bold=variable is not None and _is_vector(variable))
+
+
+def latex_name(name: str, *, bold: bool = False) -> str:
+    """`z_y`, `zy` and `γs` take a subscript, `x_hat` an accent, and `income` is a word."""
+    head, *below = name.split("_")
+    if not head or not all(below):
+        return _letters(name, "mathit", bold)
+    accent = _ACCENTS[below.pop()] if below and below[-1] in _ACCENTS else None
+    head, suffix = _split(head)
+    base = _letters(head, "mathit", bold)
+    if len(head) > 1 and (below or accent) and not suffix:
+        if not all(len(part) == 1 or part.isdigit() for part in below) or accent:
+            return _letters(name, "mathit", bold)
+    if accent:
+        base = rf"\{accent}{{{base}}}"
+    parts = [_letters(_SPELLED.get(part, part), "mathrm") for part in (suffix, *below) if part]
+    return f"{base}_{{{','.join(parts)}}}" if parts else base
+
+
+def latex_text(text: str) -> str:
+    """Any text, for LaTeX's text mode. A letter that TeX lacks shows as its code point."""
+    return "".join(map(_text_character, unicodedata.normalize("NFC", text)))
+
+
+def _is_vector(variable: Variable) -> bool:
+    kind, shape = variable.type.kind, variable.type.shape
+    if kind == "class":
+        return False
+    return variable.role == "input" if shape is None else shape not in ((), (1,))
+
+
+def _split(head: str) -> tuple[str, str]:
+    """A letter and what is written straight after it, or a word and nothing."""
+    stem, digits = head.rstrip("0123456789"), head[len(head.rstrip("0123456789")) :]
+    if stem in _SPELLED:
+        return _SPELLED[stem], digits
+    greek = head[0] in _COMMANDS and head[1:].isascii()
+    if greek or len(stem) == 1 or re.fullmatch("[zhuvw][xydst]", stem):
+        return head[0], head[1:]
+    return head, ""
+
+
+def _letters(text: str, font: str, bold: bool = False) -> str:
+    """One letter as a symbol, several as a word in `font`."""
+    text = unicodedata.normalize("NFKD", text) if not set(text) <= set(_COMMANDS) else text
+    text = "".join(c for c in text.translate(_LOOKALIKES) if not unicodedata.combining(c))
+    if text.isascii() and (text.isdigit() or (len(text) == 1 and text != "_")):
+        return rf"\mathbf{{{text}}}" if bold else text
+    pieces = []
+    for greek, run in groupby(text, _COMMANDS.__contains__):
+        if greek:
+            commands = "".join("\\" + _COMMANDS[char] for char in run)
+            pieces.append(rf"\boldsymbol{{{commands}}}" if bold else commands)
+        else:
+            word = "".join(map(_word_character, run))
+            pieces.append(rf"\{'mathbf' if bold else font}{{{word}}}")
+    return "".join(pieces)
+
+
+def _word_character(char: str) -> str:
+    if char == "_":
+        return r"\_"
+    return char if char.isascii() and char.isalnum() else f"U{ord(char):04X}"
+
+
+def _text_character(char: str) -> str:
+    if char in _TEXT:
+        return _TEXT[char]
+    if char.isspace():
+        return " "
+    if char.isascii() and char.isprintable():
+        return char
+    if char in _COMMANDS:
+        return rf"\ensuremath{{\{_COMMANDS[char]}}}"
+    base, *marks = unicodedata.normalize("NFD", char.translate(_LOOKALIKES))
+    if base.isascii() and base.isalpha() and set(marks) <= set(_TEXT_ACCENTS):
+        for mark in marks:
+            base = rf"\{_TEXT_ACCENTS[mark]}{{{base}}}"
+        return base
+    return f"[U+{ord(char):04X}]"
