@@ -54,9 +54,8 @@ def latex_name(name: str, *, bold: bool = False) -> str:
     accent = _ACCENTS[below.pop()] if below and below[-1] in _ACCENTS else None
     head, suffix = _split(head)
     base = _letters(head, "mathit", bold)
-    if len(head) > 1 and (below or accent) and not suffix:
-        if not all(len(part) == 1 or part.isdigit() for part in below) or accent:
-            return _letters(name, "mathit", bold)
+    if len(head) > 1 and (accent or any(len(part) > 1 and not part.isdigit() for part in below)):
+        return _letters(name, "mathit", bold)
     if accent:
         base = rf"\{accent}{{{base}}}"
     parts = [_letters(_SPELLED.get(part, part), "mathrm") for part in (suffix, *below) if part]

@@ -45,6 +45,8 @@ class Variable:
     """The variables in that definition."""
     latex: str | None = None
     span: Span = NOWHERE
+    sizes: tuple[Expr, ...] = ()
+    """The sizes of its type as written, constants left as names."""
 
     @property
     def from_data(self) -> bool:

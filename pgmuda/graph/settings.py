@@ -16,11 +16,11 @@ MAX_STEPS = 1_000_000_000
 ESTIMATORS = ("exact", "sample", "gumbel")
 
 _SHARED = {"lr": o.positive, "clip": o.number(0), "decay": o.number(0)}
-_OPTIMIZERS = {
+OPTIMIZERS = {
     "adam": o.Signature(_SHARED | {"betas": o.several(o.number(0, 0.999999), 2)}),
     "sgd": o.Signature(_SHARED | {"momentum": o.number(0, 0.999999)}),
 }
-OPTIMIZER_OPTIONS = {**_OPTIMIZERS["adam"].options, **_OPTIMIZERS["sgd"].options}
+OPTIMIZER_OPTIONS = {**OPTIMIZERS["adam"].options, **OPTIMIZERS["sgd"].options}
 """These may also be set on their own, as in `--set lr=1e-3`."""
 
 
@@ -59,8 +59,8 @@ class Settings:
 
 
 def _optimizer(expr: t.Expr, scope: Scope) -> dict[str, Any]:
-    call = o.lookup(expr, _OPTIMIZERS, "optimizer")
-    return {"name": call.function.text, **_OPTIMIZERS[call.function.text].read(call, scope)[1]}
+    call = o.lookup(expr, OPTIMIZERS, "optimizer")
+    return {"name": call.function.text, **OPTIMIZERS[call.function.text].read(call, scope)[1]}
 
 
 def _phases(expr: t.Expr, scope: Scope) -> tuple[tuple[str, int], ...]:

@@ -136,6 +136,7 @@ def _typed(variable: Variable, draft: Draft, scope: Scope, schema: Schema) -> Va
     name, declaration = variable.name, draft.declarations.get(variable.name)
     written = declaration.type if declaration else None
     declared = _read_type(written, scope) if written else _implied(name, draft)
+    variable = evolve(variable, sizes=written.indices if isinstance(written, t.Index) else ())
     if variable.role == "domain":
         if declared and declared.kind != "class":
             raise fault("the domain is a class", variable.span, "remove the type or the family")

@@ -1,0 +1,209 @@
+"""A spec with nothing left to derive or inherit. Reading it gives the same model."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+import networkx as nx
+
+from pgmuda.graph.model import Factor, Model, Plate, Variable
+from pgmuda.graph.networks import read_pipeline
+from pgmuda.graph.scope import Scope
+from pgmuda.graph.settings import OPTIMIZER_OPTIONS, OPTIMIZERS, SETTINGS
+from pgmuda.objective.bound import pattern_name
+from pgmuda.objective.maximize import objective_lines
+from pgmuda.objective.spec import Spec
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.printer import show
+
+INDENT = "    "
+WIDEST_COLUMN = 40
+"""A longer cell does not push its neighbours' columns out."""
+
+
+def expand(spec: Spec) -> str:
+    model = spec.model
+    sections = [
+        [f"model {_title(model.name)}", *_bindings(model.constants, "const ")],
+        _Declarations(model).write(),
+        [*_block("p", _factors(model, model.p.values())), *_block("q", _guide(model))],
+        _bindings(model.nets, "net "),
+        _block("maximize", [show(line) for line in objective_lines(model)]),
+        _block("train", _aligned([key, f"= {value}"] for key, value in _settings(spec))),
+        _block("diagram", _bindings(model.diagram)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def written_type(variable: Variable) -> str:
+    """Its type, with the sizes that the data gives left open."""
+    if variable.sizes:
+        return f"{variable.type.kind}[{', '.join(map(show, variable.sizes))}]"
+    return variable.type.kind if variable.from_data else str(variable.type)
+
+
+def written_network(model: Model, factor: Factor) -> str:
+    """What follows `via`, defaults included. Empty where `via` is not allowed."""
+    if factor.via is None:
+        return "table" if factor.learned and factor.parents else ""
+    stages = read_pipeline(factor.via, Scope(model.values, model.variables), model.stages)
+    if factor.pool and stages == factor.stages:
+        return f"pool({factor.pool.arguments[0]}) | {show(factor.via)}"
+    return show(factor.via)
+
+
+class _Declarations:
+    """Variables and plates, each in the model's order. A plate is reopened where that needs it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        implicit_only = all(plate.implicit for plate in model.plates.values())
+        self.plates = {} if implicit_only else model.plates
+        self.unwritten = list(self.plates)
+        self.open: list[str] = []
+        self.lines: list[str] = []
+
+    def write(self) -> list[str]:
+        for variable in self.model.variables.values():
+            self._variable(variable)
+        while self.unwritten:
+            self._enter(self.unwritten[0])
+        self._enter(None)
+        return self.lines
+
+    def _variable(self, variable: Variable) -> None:
+        if variable.definition is not None:
+            self._add(f"{variable.name} := {show(variable.definition)}{_as(variable.latex)}")
+            return
+        inside = [name for name in self.plates if name in variable.plates]
+        innermost = [n for n in inside if all(self.plates[other].parent != n for other in inside)]
+        home = innermost[0] if len(innermost) == 1 else None
+        groups = home is not None and self.plates[home].by == variable.name
+        self._enter(home, by=groups)
+        if not groups or variable.sizes or variable.latex:
+            crossing = f" in {', '.join(innermost)}" if len(innermost) > 1 else ""
+            head = f"{variable.role:6} {variable.name} : {written_type(variable)}"
+            self._add(head + crossing + _as(variable.latex))
+
+    def _enter(self, name: str | None, by: bool = False) -> None:
+        """Make `name` the innermost open plate. With `by`, open it anew to name the domain."""
+        while name in self.unwritten and (earlier := self._earlier_than(name)):
+            self._enter(earlier)
+        path = self._path(name)
+        kept = path[:-1] if by else path
+        while self.open != kept[: len(self.open)]:
+            self.open.pop()
+            if self.lines[-1].endswith(" {"):
+                self.lines[-1] = self.lines[-1].removesuffix(" {")
+            else:
+                self._add("}")
+        for inner in path[len(self.open) :]:
+            self._add(self._header(self.plates[inner], by and inner == name) + " {")
+            self.open.append(inner)
+
+    def _earlier_than(self, name: str) -> str | None:
+        """An unwritten plate before `name`, unless opening `name` writes them all in order."""
+        due = self.unwritten[: self.unwritten.index(name) + 1]
+        return due[0] if set(due) - set(self._path(name)) else None
+
+    def _header(self, plate: Plate, by: bool) -> str:
+        first = plate.name in self.unwritten
+        if first:
+            self.unwritten.remove(plate.name)
+        size = f"[{show(plate.size)}]" if first and plate.size else ""
+        grouping = f" by {plate.by}" if by else ""
+        return f"plate {plate.name}{size}{grouping}{_as(plate.latex if first else None)}"
+
+    def _path(self, name: str | None) -> list[str]:
+        return [] if name is None else [*self._path(self.plates[name].parent), name]
+
+    def _add(self, line: str) -> None:
+        self.lines.append(INDENT * len(self.open) + line)
+
+
+def _guide(model: Model) -> list[str]:
+    """The written factors and the derived ones. One that varies with the pattern is a comment."""
+    factors = {**model.q, **_fixed_derived(model)}
+    order = dict.fromkeys([*model.patterns[-1].guide, *model.variables])
+    lines = _factors(model, [factors[name] for name in order if name in factors])
+    for pattern in model.patterns:
+        if varying := [f for name, f in pattern.guide.items() if name not in factors]:
+            rows = pattern_name(model, pattern.hidden)
+            lines.append(f"# Derived ({rows}):" if rows else "# Derived:")
+            lines += [f"#   {line}" for line in _factors(model, varying)]
+    return lines
+
+
+def _fixed_derived(model: Model) -> dict[str, Factor]:
+    """The derived factors that can be written without changing the guide of any pattern."""
+    # Writing one could bring back a dropped variable whose own factor is written.
+    if any(pattern.dropped & model.q.keys() for pattern in model.patterns):
+        return {}
+    fixed = {}
+    for name in model.variables.keys() - model.q.keys():
+        uses = [p.guide.get(name) for p in model.patterns if name not in p.observed]
+        if uses and uses[0] and all(use == uses[0] for use in uses):
+            fixed[name] = uses[0]
+    # A group's factor may pool a label whose own factor reads the group's variable.
+    for component in nx.strongly_connected_components(
+        model.graph([*model.q.values(), *fixed.values()])
+    ):
+        if len(component) > 1:
+            fixed = {name: factor for name, factor in fixed.items() if name not in component}
+    return fixed
+
+
+def _factors(model: Model, factors: Iterable[Factor]) -> list[str]:
+    def cells(factor: Factor) -> list[str]:
+        arrow = f"{', '.join(factor.parents)} → " if factor.parents else ""
+        given = ", ".join(f"{name} = {show(value)}" for name, value in factor.given.items())
+        network = written_network(model, factor)
+        family = factor.family.name + (f"({given})" if given else "")
+        return [arrow + factor.child, f"~ {family}", f"via {network}" if network else ""]
+
+    return _aligned(map(cells, factors), gap="  ")
+
+
+def _settings(spec: Spec) -> Iterator[tuple[str, str]]:
+    written = {key: show(binding.value) for key, binding in spec.model.train.items()}
+    optimizer = spec.settings.optimizer
+    own = OPTIMIZERS[optimizer.name].options
+    options = {key: repr(getattr(optimizer, key)) for key in own}
+    if (binding := spec.model.train.get("optimizer")) and isinstance(binding.value, t.Call):
+        options |= {option.name.text: show(option.value) for option in binding.value.options}
+    listed = ", ".join(f"{key} = {written.get(key, value)}" for key, value in options.items())
+    written["optimizer"] = f"{optimizer.name}({listed})"
+    for key, (_, default) in SETTINGS.items():
+        # Quotes keep a default word from being read as a constant of the same name.
+        shadowed = default in spec.model.values and key != "alternate"
+        yield key, written.get(key, f'"{default}"' if shadowed else default)
+    yield from ((k, written[k]) for k in OPTIMIZER_OPTIONS if k in written and k not in own)
+
+
+def _bindings(bindings: Mapping[str, t.Binding], keyword: str = "") -> list[str]:
+    return _aligned(
+        [keyword + name, f"= {show(binding.value)}{_as(binding.latex)}"]
+        for name, binding in bindings.items()
+    )
+
+
+def _aligned(rows: Iterable[list[str]], gap: str = " ") -> list[str]:
+    table = list(rows)
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= WIDEST_COLUMN), default=0)
+        for column in zip(*table, strict=True)
+    ]
+    return [gap.join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def _block(keyword: str, lines: list[str]) -> list[str]:
+    return [f"{keyword} {{", *(INDENT + line for line in lines), "}"] if lines else []
+
+
+def _as(latex: str | None) -> str:
+    return f' as "{latex}"' if latex else ""
+
+
+def _title(name: str) -> str:
+    # A name that comes from a file may hold what a quoted text cannot.
+    quoted = '"' + re.sub(r'["\r\n]', "'", name) + '"'
+    return name if re.fullmatch(r"[A-Z][A-Za-z0-9]*", name) else quoted
