@@ -12,11 +12,12 @@ class DataError(PgmudaError, ValueError):
     """Data that is missing, damaged, ambiguous or unfit for the spec."""
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """Offer the nearest of `known`, or list them. Empty when there is nothing to offer."""
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Offer the nearest of `known`, else `otherwise`, else list them. Empty if there are none."""
     by_folded = {name.casefold(): name for name in known}
     if near := get_close_matches(word.casefold(), by_folded, n=1):
         return f"did you mean `{by_folded[near[0]]}`?"
+    if otherwise or not by_folded:
+        return otherwise
     names = sorted(by_folded.values())
-    more = ", ..." if len(names) > 16 else ""
-    return f"choose from {', '.join(names[:16])}{more}" if names else ""
+    return f"choose from {', '.join(names[:24])}{', ...' if len(names) > 24 else ''}"

@@ -7,21 +7,19 @@ from pathlib import Path
 import networkx as nx
 from attrs import evolve
 
-from pgmuda.errors import suggest
 from pgmuda.graph.draft import Draft, DraftFactor
 from pgmuda.graph.factors import FactorReader
 from pgmuda.graph.guide import derive_patterns
 from pgmuda.graph.layers import override_layer, read_layers
-from pgmuda.graph.model import Factor, Model, Stage
-from pgmuda.graph.networks import is_image, read_pipeline
+from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.networks import is_image, read_networks
 from pgmuda.graph.schema import Schema
 from pgmuda.graph.scope import Scope, evaluate_constants
 from pgmuda.graph.variables import read_variables, settle_definitions
 from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.names import suggest_name
 from pgmuda.syntax.source import NOWHERE, Source
 from pgmuda.syntax.tree import Name, Side
-
-MAX_VARIABLES = 1000
 
 
 def build_model(
@@ -38,6 +36,8 @@ def build_model(
     _check_cycles(model, "q", draft)
     if faults.found:
         return model
+    # A misspelt name is a fault also in a `for` block that this data does not select.
+    Draft(faults).merge(read_layers(source, None, set(), faults))
     return evolve(model, patterns=derive_patterns(FactorReader(model, faults)))
 
 
@@ -63,18 +63,10 @@ def _variables_first(
     start = evolve(NOWHERE, source=source)
     if not draft.mentions:
         raise fault("this spec has no variable", start, "write a factor, such as `z → x`")
-    if len(draft.mentions) > MAX_VARIABLES:
-        extra = list(draft.mentions.values())[MAX_VARIABLES]
-        raise fault(f"a spec may have at most {MAX_VARIABLES} variables", extra.span, "use plates")
     values = evaluate_constants(draft.bindings["const"], faults)
     variables, plates = read_variables(draft, Scope(values), schema)
     scope = Scope(values, variables)
-    stages: dict[str, tuple[Stage, ...]] = {}
-    for name, binding in draft.bindings["net"].items():
-        read: tuple[Stage, ...] = ()
-        with faults.caught():
-            read = read_pipeline(binding.value, scope, stages)
-        stages[name] = read
+    stages = read_networks(draft.bindings["net"], scope, faults)
     model = Model(
         name=draft.title or Path(source.name).stem.strip("<>"),
         variables=settle_definitions(draft, scope, stages),
@@ -110,8 +102,7 @@ def _factors(side: Side, draft: Draft, reader: FactorReader) -> dict[str, Factor
     in_p |= {n for variable in reader.model.variables.values() for n in variable.reads}
     for name, variable in reader.model.variables.items():
         if side == "q" and variable.role == "latent" and name not in {*in_p, *draft.declarations}:
-            hint = suggest(name, in_p)
-            hint = hint if hint.startswith("did") else f"add it to `p`, or write `latent {name}`"
+            hint = suggest_name(name, in_p, f"add it to `p`, or write `latent {name}`")
             draft.faults.add(f"unknown variable `{name}`: only `q` has it", variable.span, hint)
     return factors
 
@@ -121,9 +112,9 @@ def _check_cycles(model: Model, side: Side, draft: Draft) -> None:
     ignored = model.with_role("input", "observed", "domain") if side == "q" else ()
     factors = model.p if side == "p" else model.q
     graph = model.graph(factor for name, factor in factors.items() if name not in ignored)
-    order = list(model.variables)
+    order = {name: position for position, name in enumerate(model.variables)}
     for component in nx.strongly_connected_components(graph):
-        first = min(component, key=order.index)
+        first = min(component, key=order.__getitem__)
         if len(component) == 1 and not graph.has_edge(first, first):
             continue
         cycle = [parent for parent, _ in nx.find_cycle(graph.subgraph(component), first)]
@@ -131,8 +122,6 @@ def _check_cycles(model: Model, side: Side, draft: Draft) -> None:
         written = draft.factors[side]
         arrows = [written[b].parents.get(a) for a, b in pairwise(cycle) if b in written]
         spans = [name.span for name in arrows if name]
-        if not spans and side == "q":
-            continue
-        span = max(spans, key=lambda s: (s.line, s.column), default=model.variables[first].span)
+        span = max(spans, key=lambda s: (s.line, s.column))
         fix = "remove one arrow" + (", or move it into `q { }`" if side == "p" else "")
         draft.faults.add(f"`{side}` has a cycle: {' → '.join(cycle)}", span, fix)

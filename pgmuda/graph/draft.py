@@ -1,16 +1,21 @@
 """Merges layers of statements by name, before any of them is interpreted."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from attrs import define, evolve, field
 
-from pgmuda.errors import suggest
 from pgmuda.graph.layers import Layer
 from pgmuda.graph.model import Plate
+from pgmuda.graph.schema import ROLE_BY_NAME
 from pgmuda.graph.settings import OPTIMIZER_OPTIONS, SETTINGS
 from pgmuda.syntax import tree as t
-from pgmuda.syntax.diagnostics import Faults
-from pgmuda.syntax.names import RESERVED
+from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.names import RESERVED, suggest_name
+
+MAX_VARIABLES = 1000
+MAX_ARROWS = 5000
+MAX_PLATES = 20
 
 
 @define
@@ -37,11 +42,16 @@ class Draft:
     )
     maximize: tuple[t.Expr, ...] | None = None
     _in_layer: set[tuple[str, str]] = field(factory=set)
+    _arrows: int = 0
 
     def merge(self, layers: Iterable[Layer]) -> "Draft":
         for layer in layers:
-            self._in_layer = set()
+            self._in_layer, self._arrows = set(), 0
             self._statements(layer, None, "p")
+        for binding in self.bindings[":="].values():
+            for name in t.names_in(binding.value):
+                if name.id in ROLE_BY_NAME and name.id not in self.bindings["const"]:
+                    self._mention(name)
         return self
 
     def _statements(self, statements: Layer, plate: str | None, side: t.Side) -> None:
@@ -79,15 +89,29 @@ class Draft:
             self.faults.add(f"`{key}` is already defined", name.span, "remove or rename one")
 
     def _mention(self, name: t.Name) -> None:
-        if name.id in (*RESERVED, "param") and name.id not in self.mentions:
+        if name.id in RESERVED and name.id not in self.mentions:
             self.faults.add(f"`{name.id}` is a reserved word", name.span, "choose another name")
         self.mentions.setdefault(name.id, name)
+        if len(self.mentions) > MAX_VARIABLES:
+            message = f"a spec may have at most {MAX_VARIABLES:,} variables"
+            raise fault(message, name.span, "join some into a vector, or use a plate")
+
+    def _forget(self, table: str, entries: dict[str, Any], key: str) -> None:
+        """Drop what an earlier layer said, where this one has replaced it by something else."""
+        if (table, key) not in self._in_layer:
+            entries.pop(key, None)
 
     def _bind(self, keyword: str, binding: t.Binding) -> None:
         key = binding.name.text if keyword in ("net", "train") else binding.name.id
         self._once(keyword, key, binding.name)
         if keyword == ":=":
             self._mention(binding.name)
+            self._forget("variable", self.declarations, key)
+            for side, factors in self.factors.items():
+                self._forget(side, factors, key)
+        elif (keyword, key) == ("train", "optimizer"):
+            for option in OPTIMIZER_OPTIONS:
+                self._forget("train", self.bindings["train"], option)
         earlier = self.bindings[keyword].get(key)
         self.bindings[keyword][key] = evolve(
             binding, latex=binding.latex or (earlier.latex if earlier else None)
@@ -104,21 +128,32 @@ class Draft:
         elif name.text in settings:
             self._bind("train", binding)
         else:
-            hint = suggest(name.text, [*constants, *nets, *settings])
-            if not hint.startswith("did"):
-                hint = f"declare it first, as in `const {name.text} = 1`, or {hint}"
+            declare = "const {} = ..."
+            if any(isinstance(part, t.Call) for part in t.walk(binding.value)):
+                declare = "{0} := ...` for a value, or `net {0} = ..."
+            hint = f"to introduce it, write `{declare.format(name.text)}`"
+            hint = suggest_name(name.text, [*constants, *nets, *settings], hint)
             message = f"there is no constant, network or setting `{name.text}` to override"
             self.faults.add(message, name.span, hint)
 
     def _declare(self, declaration: t.Declaration, plate: str | None) -> None:
+        if declaration.latex and len(declaration.names) > 1:
+            fix = "declare each on a line of its own"
+            self.faults.add("`as` would give these the same symbol", declaration.span, fix)
         for name in declaration.names:
             self._once("variable", name.id, name)
             self._mention(name)
-            # An override that only changes a type need not repeat the plates.
-            earlier = self.declarations.get(name.id)
-            stays = earlier is not None and plate is None and not declaration.plates
-            plates = earlier.plates if earlier and stays else declaration.plates
-            self.declarations[name.id] = evolve(declaration, plates=plates, span=name.span)
+            self._forget(":=", self.bindings[":="], name.id)
+            # An override need only say what it changes.
+            earlier = self.declarations.get(name.id, declaration)
+            stays = earlier is not declaration and plate is None and not declaration.plates
+            self.declarations[name.id] = evolve(
+                declaration,
+                type=declaration.type or earlier.type,
+                plates=earlier.plates if stays else declaration.plates,
+                latex=declaration.latex or earlier.latex,
+                span=name.span,
+            )
             if not stays:
                 self.homes[name.id] = plate
 
@@ -135,6 +170,9 @@ class Draft:
             by=block.by.id if block.by else plate.by,
             latex=block.latex or plate.latex,
         )
+        if len(self.plates) > MAX_PLATES:
+            message = f"a spec may have at most {MAX_PLATES} plates"
+            raise fault(message, block.name.span, "fold some into their variables' shapes")
         if block.by:
             self._mention(block.by)
         self._statements(block.body, name, side)
@@ -150,6 +188,10 @@ class Draft:
             self.faults.add("a name alone says nothing", chain.span, fix)
         links = chain.links if len(chain.links) > 1 else ((), *chain.links)
         for position in range(1, len(links)):
+            self._arrows += len(links[position - 1]) * len(links[position])
+            if self._arrows > MAX_ARROWS:
+                message = f"a spec may have at most {MAX_ARROWS:,} arrows"
+                raise fault(message, chain.span, "join some variables into a vector")
             for child in links[position]:
                 if self._is_new(side, child.id):
                     self.factors[side][child.id] = DraftFactor(child)

@@ -55,7 +55,7 @@ class FactorReader:
         with self.faults.caught():
             if draft.family:
                 factor = self._with_family(factor, draft.family)
-            factor = self._with_defaults(factor)
+        factor = self._with_defaults(factor)
         with self.faults.caught():
             factor = self._with_network(factor, draft.via)
         return factor
@@ -112,7 +112,8 @@ class FactorReader:
             if name == PARAM:
                 continue
             if name.id in factor.pooled:
-                raise fault(f"`{name.id}` must be pooled first", name.span, "use `via pool(mean)`")
+                message = f"`{name.id}` has many values for each `{factor.child}`"
+                raise fault(message, name.span, "leave the argument out, and it will be pooled")
             defined = model.variables[name.id].definition is not None
             if name.id not in factor.parents and not (
                 defined and set(model.roots([name.id])) <= allowed
@@ -122,7 +123,9 @@ class FactorReader:
         if found.kind not in _WITHIN.get(support, (found.kind,)):
             wanted = {"unit": "between 0 and 1", "simplex": "weights that sum to 1"}
             message = f"`{parameter.name}` must be {wanted.get(support, support)}"
-            fix = f"write `{_CURE[support]}({show(written)})`" if t.names_in(expr) else "change it"
+            if not t.names_in(expr):
+                raise fault(f"{message}, not `{show(expr)}`", written.span, "change the value")
+            fix = f"write `{_CURE[support]}({show(written)})`"
             raise fault(f"{message}, which `{show(written)}` need not be", written.span, fix)
         if shape is not None and found.shape is not None and not fits(found.shape, shape):
             message = f"`{parameter.name}` has shape {list(found.shape)}"
@@ -148,9 +151,6 @@ class FactorReader:
         child, parents = variables[factor.child], [variables[name] for name in factor.parents]
         if via and not (factor.learned and parents):
             why = "has no parent" if not parents else "has no parameter left to learn"
-            read_pipeline(via, self.scope, {"table": (), **self.model.stages})
-            if any(d.span.line == via.span.line for d in self.faults.found):
-                return factor
             raise fault(f"`{child.name}` {why}, so it needs no network", via.span, "remove `via`")
         if not factor.learned:
             return factor

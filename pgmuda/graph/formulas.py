@@ -53,6 +53,10 @@ class Formulas:
                 return Type("simplex" if simplex else _kind_of(values), (len(values),))
             case _ if self.target and expr in (PARAM, SHARED_PARAM):
                 return self.target
+            case t.Name("param") | t.Call(t.Name("param")):
+                message = f"`{show(expr)}` cannot stand here"
+                fix = "in a family's argument, write `param`, or `param(1)` for one shared number"
+                raise fault(message, expr.span, fix)
             case t.Name():
                 return self._number_variable(expr)
             case t.Negation(operand):
@@ -107,9 +111,8 @@ class Formulas:
             return self._network(call, self.nets[name])
         functions = ELEMENTWISE | SUMMARIES
         if name not in functions:
-            hint = suggest(name, [*functions, *self.nets])
-            if not hint.startswith("did"):
-                hint = f"name a network first, as in `net {name} = mlp(64)`, or {hint}"
+            declare = f"write `net {name} = mlp(64)`, or {suggest('', functions)}"
+            hint = suggest(name, [*functions, *self.nets], declare)
             raise fault(f"unknown function or network `{name}`", call.function.span, hint)
         if len(call.arguments) != 1 or call.options:
             raise fault(f"`{name}` takes one argument", call.span, f"write `{name}(x)`")

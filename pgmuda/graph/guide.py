@@ -106,7 +106,7 @@ def _invert(
     if not variable.plates:
         # All rows are fixed data to a global variable, so free parameters lose nothing.
         depends = {other for other in depends if not model.variables[other].plates}
-    parents = sorted(depends, key=list(model.variables).index)
+    parents = [other for other in model.variables if other in depends]
     draft = DraftFactor(Name(name, span=variable.span), {n: Name(n) for n in parents})
     exact = (
         variable.role == "latent"

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from attrs import evolve
-
 from pgmuda.errors import PgmudaError, suggest
 from pgmuda.graph.schema import NAMED_SETS, Schema
-from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.diagnostics import Faults, SpecError, fault
 from pgmuda.syntax.parser import parse, parse_value
-from pgmuda.syntax.source import Source
+from pgmuda.syntax.source import Source, Span
 from pgmuda.syntax.tree import Binding, Bindings, Extends, ForBlock, Name, Node, Text
 
 Layer = tuple[Node, ...]
@@ -27,35 +25,45 @@ def shipped_specs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.rglob("*.pgm"))}
 
 
-def find_spec(name: str | Path, beside: Path | None = None) -> Source:
-    """A path, or else the name of a shipped spec. `beside` is the file that asks."""
-    folder = beside.parent if beside else Path()
+def find_spec(name: str | Path) -> Source:
+    """A path, or else the name of a shipped spec."""
+    return Source.read(_first_file([Path(name), Path(f"{name}.pgm")]) or _shipped(str(name)))
+
+
+def _first_file(paths: list[Path]) -> Path | None:
     try:
-        paths = [path for path in (folder / name, folder / f"{name}.pgm") if path.is_file()]
+        return next((path for path in paths if path.is_file()), None)
     except OSError as error:
-        raise PgmudaError(f"cannot look for the spec: {error.strerror}") from None
-    # A spec may extend the shipped one whose name it has taken.
-    if others := [path for path in paths if not (beside and path.resolve() == beside.resolve())]:
-        return Source.read(others[0])
+        raise PgmudaError(f"cannot look for the spec: {error.strerror}; check its name") from None
+
+
+def _shipped(name: str) -> Path:
     shipped = shipped_specs()
     for stem, path in shipped.items():
-        if str(name).removesuffix(".pgm") in (stem, f"{path.parent.name}/{stem}"):
-            return Source.read(path)
-    hint = suggest(Path(name).stem, shipped)
+        if name.removesuffix(".pgm") in (stem, f"{path.parent.name}/{stem}"):
+            return path
+    hint = suggest(Path(name).stem, shipped, "check the path")
     raise PgmudaError(f"`{name}` is neither a file nor a shipped spec; {hint}")
 
 
 def read_layers(
-    source: Source, schema: Schema, traits: set[str], faults: Faults, above: tuple[Path, ...] = ()
+    source: Source,
+    schema: Schema | None,
+    traits: set[str],
+    faults: Faults,
+    above: tuple[Path, ...] = (),
 ) -> list[Layer]:
-    """The extended spec's layers, then this one's statements, then its `for` blocks."""
+    """The extended spec's layers, then this one's statements, then its `for` blocks.
+
+    Without a schema, every `for` block applies.
+    """
     statements = parse(source)
     layers: list[Layer] = []
     extends = [statement for statement in statements if isinstance(statement, Extends)]
     for extra in extends[1:]:
         faults.add("a spec can extend only one other", extra.span, "remove this line")
     if extends:
-        base = _find_base(extends[0], source, above)
+        base = find_base(extends[0], source, above)
         assert base.path is not None
         layers += read_layers(base, schema, traits, faults, (*above, base.path.resolve()))
     layers.append(tuple(s for s in statements if not isinstance(s, Extends | ForBlock)))
@@ -75,33 +83,45 @@ def override_layer(overrides: Mapping[str, object], faults: Faults) -> Layer:
         with faults.caught():
             expr = parse_value(text, f"--set {name}")
             line = Source("--set", f"{name}={text}")
-            span = evolve(expr.span, source=line, column=1, end_column=len(name) + 1)
+            span = Span(line, 1, 1, 1, len(name) + 1)
             bindings.append(Binding(Name(name, span=span), expr, span=span))
     return (Bindings("=", tuple(bindings)),)
 
 
-def _find_base(extends: Extends, source: Source, above: tuple[Path, ...]) -> Source:
-    try:
-        base = find_spec(extends.target, source.path)
-    except PgmudaError as error:
-        message, _, hint = str(error).partition("; ")
-        raise fault(message, extends.span, hint) from None
-    if base.path and base.path.resolve() in above:
-        raise fault("these specs extend each other in a circle", extends.span, "remove this line")
+def find_base(extends: Extends, source: Source, above: tuple[Path, ...] = ()) -> Source:
+    """The spec that `source` extends: a file beside it, or else a shipped one."""
     if len(above) >= MAX_EXTENDS:
         message = f"`extends` goes more than {MAX_EXTENDS} specs deep"
         raise fault(message, extends.span, "flatten one with `pgmuda explain --expand`")
-    if base.path and base.path.suffix != ".pgm":
-        # Otherwise a stranger's spec could have any file's lines printed as syntax faults.
-        raise fault("only a .pgm file can be extended", extends.span, "rename it")
-    return base
+    folder, own = (source.path.parent, source.path.resolve()) if source.path else (Path(), None)
+    try:
+        path = _first_file([folder / f"{extends.target.removesuffix('.pgm')}.pgm"])
+        named = path or (_first_file([folder / extends.target]) if "." in extends.target else None)
+        if named and named.resolve().suffix != ".pgm":
+            # Otherwise a stranger's spec could have any file's lines printed as syntax faults.
+            raise fault("only a .pgm file can be extended", extends.span, "rename it")
+        # A spec may extend the shipped one whose name it has taken.
+        if path is None or (path.resolve() == own and path.stem in shipped_specs()):
+            path = _shipped(extends.target)
+        if path.resolve() in (*above, own):
+            message = "this spec extends itself, directly or through others"
+            raise fault(message, extends.span, "remove this line")
+        return Source.read(path)
+    except SpecError:
+        raise
+    except PgmudaError as error:
+        message, _, hint = str(error).rpartition("; ")
+        raise fault(message, extends.span, hint) from None
 
 
-def _fit(name: Text, schema: Schema, traits: set[str], faults: Faults) -> int:
+def _fit(name: Text, schema: Schema | None, traits: set[str], faults: Faults) -> int:
     """0 if a `for` block's name does not apply; higher the more specific it is."""
     known = {*TRAITS, *NAMED_SETS, *(full.partition(":")[0] for full in NAMED_SETS)}
     if name.value not in known:
-        faults.add(f"unknown data set `{name.value}`", name.span, suggest(name.value, known))
+        hint = suggest(name.value, known, f"name a data set, or one of {', '.join(TRAITS)}")
+        faults.add(f"unknown data set `{name.value}`", name.span, hint)
+    if schema is None:
+        return 1 if name.value in TRAITS else 3 if ":" in name.value else 2
     full = schema.name or ""
     fits = (name.value in traits, name.value == full.partition(":")[0], name.value == full)
     return max(rank * fit for rank, fit in enumerate(fits, 1))

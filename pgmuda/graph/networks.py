@@ -9,7 +9,7 @@ from attrs import frozen
 
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Stage, Variable
-from pgmuda.graph.scope import Scope
+from pgmuda.graph.scope import Scope, in_order_of_use
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
 
@@ -34,10 +34,30 @@ def is_image(variable: Variable) -> bool:
     return len(variable.type.shape or ()) == 3
 
 
+def read_networks(
+    nets: Mapping[str, t.Binding], scope: Scope, faults: Faults
+) -> dict[str, tuple[Stage, ...]]:
+    """The stages of each named network. A faulty one has none."""
+    stages: dict[str, tuple[Stage, ...]] = dict.fromkeys(nets, ())
+    for name, circle in in_order_of_use(nets, _named_parts, faults):
+        with faults.caught():
+            if name in (*STAGES, "table"):
+                raise fault(f"`{name}` is a built-in network", nets[name].name.span, "rename it")
+            if not circle:
+                stages[name] = read_pipeline(nets[name].value, scope, stages)
+    return stages
+
+
+def _named_parts(expr: t.Expr) -> list[str]:
+    if isinstance(expr, t.Binary):
+        return _named_parts(expr.left) + _named_parts(expr.right)
+    return [expr.text] if isinstance(expr, t.Name) and expr.text not in STAGES else []
+
+
 def read_pipeline(
     expr: t.Expr, scope: Scope, nets: Mapping[str, tuple[Stage, ...]]
 ) -> tuple[Stage, ...]:
-    """The stages of `a | b`, where each part is a stage or a network named earlier."""
+    """The stages of `a | b`, where each part is a stage or a named network."""
     if isinstance(expr, t.Binary) and expr.operator == "|":
         faults = Faults()
         stages: tuple[Stage, ...] = ()
@@ -64,7 +84,15 @@ def read_pipeline(
 def check_shapes(
     stages: Sequence[Stage], inputs: Sequence[Variable], output: Variable | None, place: t.Node
 ) -> None:
+    _check_norms(stages, inputs, place)
     for position, stage in enumerate(stages):
+        before = stages[position - 1].name if position else None
+        if stage.name == "linear" and not stage.arguments and position < len(stages) - 1:
+            message = "`linear` needs a width unless it ends the network"
+            raise fault(message, place.span, "write `linear(16)`")
+        if stage.name in ("conv", "torchvision") and before in ("linear", "mlp", "torchvision"):
+            message = f"`{stage.name}` needs an image, but `{before}` gives a vector"
+            raise fault(message, place.span, f"put `{stage.name}` first")
         if stage.name == "pool":
             fix = "put it first, on a `q` arrow from an inner plate to an outer one"
             raise fault("there is nothing to pool here", place.span, fix)
@@ -80,6 +108,21 @@ def check_shapes(
             if output.type.shape is not None and not is_image(output):
                 message = f"`deconv` makes an image, but {output.name} is {output.type}"
                 raise fault(message, place.span, "use `mlp(...)` for vectors")
+
+
+def _check_norms(stages: Sequence[Stage], inputs: Sequence[Variable], place: t.Node) -> None:
+    # A sum over classes runs one branch per class, and batch norm centres each branch.
+    summed = [v.name for v in inputs if v.type.kind == "class" and v.role in ("latent", "label")]
+    for stage in stages:
+        norm = stage.options.get("norm")
+        if stage.name == "mlp" and norm == "instance":
+            raise fault("instance norm is for images", place.span, "in `mlp`, use `norm = layer`")
+        if stage.name == "mlp" and norm in ("batch", "domain") and summed:
+            message = f"batch norm would erase `{summed[0]}`, which is the same on all rows"
+            message += " while its classes are summed over"
+            raise fault(message, place.span, "in `mlp`, use `norm = layer`")
+        if stage.name not in ("linear", "torchvision") and stage.options.get("join") != "late":
+            summed = []
 
 
 def default_network(inputs: Sequence[Variable], output: Variable) -> str:
@@ -131,13 +174,14 @@ _LAYER = {"act": o.choice("relu", "leaky_relu", "silu", "gelu", "tanh", "elu"), 
 _DROPOUT = {"dropout": o.number(0, 0.99)}
 _CONV = {"join": o.choice("early", "late"), "down": o.choice("max", "stride"), "normalize": o.flag}
 _DECONV = {"out": o.choice("none", "sigmoid"), "up": o.choice("nearest", "transpose")}
+_PRETRAINED = {"pretrained": o.flag, "freeze": o.flag}
 
 for _name, _class, _signature in (
     ("linear", "Linear", o.Signature({"init": o.choice("default", "zero")}, _WIDTH, 0, 1)),
     ("mlp", "MLP", o.Signature(_LAYER | _DROPOUT | {"skip": o.flag}, _WIDTH, 1, 32)),
     ("conv", "Conv", o.Signature(_LAYER | _DROPOUT | _CONV, _WIDTH, 1, 12)),
     ("deconv", "Deconv", o.Signature(_LAYER | _DECONV, _WIDTH, 1, 12)),
-    ("torchvision", "Torchvision", o.Signature({"pretrained": o.flag, "freeze": o.flag}, o.text, 1, 1)),
+    ("torchvision", "Torchvision", o.Signature(_PRETRAINED, o.text, 1, 1)),
     ("pool", "Pool", o.Signature({"size": _WIDTH}, o.choice("mean", "deepset", "transport"), 0, 1)),
 ):  # fmt: skip
     register_network(_name, _OWN + _class, _signature)

@@ -33,10 +33,12 @@ class Signature:
         arguments, options = [], {}
         if not self.least <= len(call.arguments) <= most:
             few = len(call.arguments) < self.least
-            bound = f"at least {self.least}" if few else f"at most {most}" if most else "no"
-            fix = f"its options are {', '.join(self.options)}" if self.options else ""
-            message = f"`{name}` takes {bound} unnamed argument(s)"
-            faults.add(message, call.span, "add one" if few else fix or "remove it")
+            count = self.least if few else most
+            bound = f"at least {count}" if few else f"at most {count}" if count else "no"
+            fix = "remove the rest" if count else "remove them"
+            fix += f", or name them: {', '.join(self.options)}" if self.options else ""
+            message = f"`{name}` takes {bound} unnamed argument{'s' * (count != 1)}"
+            faults.add(message, call.span, f"add what is missing in `{name}(...)`" if few else fix)
         elif self.argument:
             for argument in call.arguments:
                 with faults.caught():
@@ -68,7 +70,7 @@ def lookup(expr: t.Expr, known: Mapping[str, Any], what: str) -> t.Call:
 def number(low: float = -math.inf, high: float = math.inf) -> Reader:
     def read(expr: t.Expr, scope: Scope) -> float:
         if not low <= (value := scope.number(expr)) <= high:
-            limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+            limits = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
             raise fault(f"{value:g} is out of range", expr.span, f"write a number {limits}")
         return value
 

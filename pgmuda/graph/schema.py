@@ -8,6 +8,9 @@ from attrs import field, frozen
 Kind = Literal["real", "positive", "unit", "binary", "count", "class", "simplex", "sticks"]
 Role = Literal["input", "observed", "label", "domain", "latent", "deterministic"]
 
+ROLE_BY_NAME: dict[str, Role] = {"x": "input", "y": "label", "d": "domain"}
+"""The roles of undeclared names. Any other is latent."""
+
 DIGIT_SETS = ("mnist", "mnist-r", "mnist-s", "usps", "svhn")
 NAMED_SETS = (
     *("tpt48", "tpt48:w-e", "tpt48:n-s", "circle", "dg15", "dg60", "compcars"),

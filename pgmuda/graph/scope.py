@@ -2,15 +2,17 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 
+import networkx as nx
 from attrs import evolve, field, frozen
 
 from pgmuda.errors import suggest
 from pgmuda.graph.model import Variable
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, SpecError, fault
-from pgmuda.syntax.names import RESERVED
+from pgmuda.syntax.names import RESERVED, suggest_name
 from pgmuda.syntax.printer import show
 
 MAX_CONSTANT_PARTS = 100
@@ -25,6 +27,13 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
 
 
 @frozen
+class Faulty(t.Expr):
+    """The value of a faulty constant. Each use raises the same fault, which is shown once."""
+
+    error: SpecError
+
+
+@frozen
 class Scope:
     values: Mapping[str, t.Expr]
     variables: Mapping[str, Variable] = field(factory=dict)
@@ -33,7 +42,9 @@ class Scope:
         """Put the constants in, and do the arithmetic that has only numbers."""
         match expr:
             case t.Name() if expr.id in self.values:
-                return evolve(self.values[expr.id], span=expr.span)
+                if isinstance(known := self.values[expr.id], Faulty):
+                    raise SpecError(known.error.diagnostics)
+                return evolve(known, span=expr.span)
             case t.Number(value):
                 return _finite(lambda: value, expr)
             case t.Negation(operand):
@@ -57,48 +68,79 @@ class Scope:
         folded = self.fold(expr)
         if isinstance(folded, t.Number):
             return folded.value
-        for name in t.names_in(folded):
-            if name.id not in self.variables:
-                hint = suggest(name.id, self.values) or f"add `const {name.id} = ...`"
+        for name in t.names_in(expr):
+            if name.id in self.values:
+                if not isinstance(value := self.fold(name), t.Number):
+                    message = f"`{name.id}` is `{show(value)}`, which is not a number"
+                    raise fault(message, name.span, f"give `{name.id}` a number")
+            elif name.id not in self.variables:
+                hint = suggest_name(name.id, self.values, f"add `const {name.id} = ...`")
                 raise fault(f"unknown constant `{name.id}`", name.span, hint)
         raise fault(f"expected a number, not `{show(expr)}`", expr.span, "write a number")
 
     def variable(self, expr: t.Expr) -> Variable:
         if not isinstance(expr, t.Name):
             raise fault(f"expected a variable, not `{show(expr)}`", expr.span, "write its name")
+        if expr.id in self.values and expr.id not in self.variables:
+            raise fault(f"`{expr.id}` is a constant", expr.span, "name a variable")
         if expr.id not in self.variables:
-            hint = suggest(expr.id, [*self.variables, *self.values])
+            known = [*self.variables, *self.values]
+            hint = suggest_name(expr.id, known, suggest("", self.variables))
             raise fault(f"unknown variable `{expr.id}`", expr.span, hint)
         return self.variables[expr.id]
 
 
+def in_order_of_use(
+    bindings: Mapping[str, t.Binding], uses: Callable[[t.Expr], Iterable[str]], faults: Faults
+) -> Iterator[tuple[str, SpecError | None]]:
+    """Each name after those that it uses, and its fault if it is defined by way of itself.
+
+    Order of appearance would not do: an override may use a name that its own file introduces.
+    """
+    graph = nx.DiGraph()
+    graph.add_nodes_from(bindings)
+    for name, binding in bindings.items():
+        graph.add_edges_from((used, name) for used in uses(binding.value) if used in bindings)
+    groups = nx.condensation(graph)
+    for group in nx.topological_sort(groups):
+        names = sorted(groups.nodes[group]["members"])
+        error = None
+        if len(names) > 1 or graph.has_edge(names[0], names[0]):
+            listed = ", ".join(f"`{name}`" for name in names)
+            how = "are defined by each other" if names[1:] else "is defined by itself"
+            error = fault(f"{listed} {how}", bindings[names[0]].span, "write its value out")
+            faults.extend(error.diagnostics)
+        yield from ((name, error) for name in names)
+
+
+def mentioned(expr: t.Expr) -> list[str]:
+    """The variables and constants that `expr` names, each once."""
+    return list(dict.fromkeys(name.id for name in t.names_in(expr)))
+
+
 def evaluate_constants(constants: Mapping[str, t.Binding], faults: Faults) -> dict[str, t.Expr]:
-    """Each constant may use those declared before it. A faulty one counts as 1 from there on."""
     values: dict[str, t.Expr] = {}
-    for name, binding in constants.items():
+    for name, circle in in_order_of_use(constants, mentioned, faults):
         try:
-            values[name] = _constant(binding, Scope(values), constants)
+            values[name] = Faulty(circle) if circle else _constant(constants[name], Scope(values))
         except SpecError as error:
-            faults.found += error.diagnostics
-            values[name] = t.Number(1)
-    return values
+            faults.extend(error.diagnostics)
+            values[name] = Faulty(error)
+    return {name: values[name] for name in constants}
 
 
-def _constant(binding: t.Binding, scope: Scope, constants: Mapping[str, t.Binding]) -> t.Expr:
+def _constant(binding: t.Binding, scope: Scope) -> t.Expr:
     if binding.name.id in RESERVED:
         raise fault(f"`{binding.name.id}` is a reserved word", binding.name.span, "rename it")
     value = scope.fold(binding.value)
-    for name in t.names_in(value):
-        if name.id in constants:
-            raise fault(f"`{name.id}` is used before it is defined", name.span, "define it earlier")
-    if sum(1 for _ in t.walk(value)) > MAX_CONSTANT_PARTS:
+    if next(islice(t.walk(value), MAX_CONSTANT_PARTS, None), None):
         message = f"this constant has more than {MAX_CONSTANT_PARTS} parts"
         raise fault(message, binding.span, "simplify it")
     if isinstance(value, t.Binary | t.Negation):
         for part in t.walk(value):
             if isinstance(part, t.Call):
                 return value
-        scope.number(value)
+        scope.number(binding.value)
     return value
 
 

@@ -114,5 +114,10 @@ def read_settings(written: Mapping[str, t.Binding], scope: Scope, faults: Faults
             else:
                 hint = suggest(key, [*SETTINGS, *OPTIMIZER_OPTIONS])
                 raise fault(f"unknown setting `{key}`", binding.name.span, hint)
+    name = values["optimizer"]["name"]
+    for key in tuning.keys() - OPTIMIZERS[name].options.keys():
+        if not faults.found:
+            fix = "remove it, or choose the optimizer that has it"
+            faults.add(f"`{name}` has no option `{key}`", written[key].name.span, fix)
     values["optimizer"] = Optimizer(**values["optimizer"] | tuning)
     return Settings(**values)

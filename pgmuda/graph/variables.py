@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import cast, get_args
 
-import networkx as nx
 from attrs import evolve
 
 from pgmuda.errors import suggest
@@ -12,8 +11,8 @@ from pgmuda.graph.draft import Draft
 from pgmuda.graph.families import FAMILIES
 from pgmuda.graph.formulas import Formulas
 from pgmuda.graph.model import Plate, Stage, Variable
-from pgmuda.graph.schema import Kind, Role, Schema, Type
-from pgmuda.graph.scope import Scope
+from pgmuda.graph.schema import ROLE_BY_NAME, Kind, Role, Schema, Type
+from pgmuda.graph.scope import Scope, in_order_of_use, mentioned
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
 
@@ -21,8 +20,8 @@ LATENT_SIZE = 16
 MAX_LABELS = 4
 COUNTED = ("class", "simplex", "sticks")
 """The kinds whose one size counts alternatives."""
-
-_BY_NAME: dict[str, Role] = {"x": "input", "y": "label", "d": "domain"}
+_ANYTHING = Type("simplex")
+"""For a faulty definition: a type that raises no further fault wherever it is used."""
 
 
 def read_variables(
@@ -40,6 +39,8 @@ def read_variables(
         if name in scope.values:
             draft.faults.add(f"`{name}` is both a variable and a constant", span, "rename one")
         if role != "deterministic":
+            # Should the type be faulty, its likely kind keeps later checks from repeating that.
+            variables[name] = evolve(variables[name], type=Type(_likely_kind(name, draft)))
             with draft.faults.caught():
                 variables[name] = _typed(variables[name], draft, scope, schema)
     return variables, plates
@@ -50,22 +51,19 @@ def settle_definitions(
 ) -> dict[str, Variable]:
     variables = dict(scope.variables)
     scope = evolve(scope, variables=variables)
-    graph = nx.DiGraph()
-    for name, binding in draft.bindings[":="].items():
-        mentioned = dict.fromkeys(n.id for n in t.names_in(binding.value) if n.id in variables)
-        variables[name] = evolve(variables[name], definition=binding.value, reads=tuple(mentioned))
-        graph.add_node(name)
-        graph.add_edges_from((parent, name) for parent in mentioned)
-    if not nx.is_directed_acyclic_graph(graph):
-        return variables
-    for name in nx.topological_sort(graph):
-        if (definition := variables[name].definition) is None:
+    definitions = draft.bindings[":="]
+    for name, circle in in_order_of_use(definitions, mentioned, draft.faults):
+        definition = definitions[name].value
+        variables[name] = evolve(variables[name], definition=definition, type=_ANYTHING)
+        if circle:
             continue
-        plates = frozenset[str]().union(*(variables[n].plates for n in variables[name].reads))
+        reads = tuple(other for other in mentioned(definition) if other in variables)
+        variables[name] = evolve(variables[name], reads=reads)
+        plates = frozenset[str]().union(*(variables[other].plates for other in reads))
         variables[name] = evolve(variables[name], plates=plates)
         with draft.faults.caught():
             type_ = Formulas(scope, nets).type_of(scope.fold(definition))
-            if not variables[name].reads:
+            if not reads:
                 raise fault(f"`{name}` reads no variable", definition.span, "use `const`")
             variables[name] = evolve(variables[name], type=type_)
     return variables
@@ -82,14 +80,13 @@ def _roles(draft: Draft) -> dict[str, Role]:
             fix = "remove the declaration, since the definition settles its type"
             draft.faults.add(f"`{name}` is both declared and defined", binding.name.span, fix)
         written[name] = "deterministic"
-    by_name = _BY_NAME | ({"d": "latent"} if "domain" in written.values() else {})
+    by_name = ROLE_BY_NAME | ({"d": "latent"} if "domain" in written.values() else {})
     roles = {name: written.get(name) or by_name.get(name, "latent") for name in draft.mentions}
     for role, most in (("domain", 1), ("label", MAX_LABELS)):
         for name in [name for name in roles if roles[name] == role][most:]:
             fix = "declare it `observed`" if most == 1 else "join real labels into one vector"
-            draft.faults.add(
-                f"a spec may have at most {most} {role}(s)", draft.mentions[name].span, fix
-            )
+            message = f"a spec may have at most {most} {role}{'s' * (most > 1)}"
+            draft.faults.add(message, draft.mentions[name].span, fix)
             roles[name] = "observed"
     return roles
 
@@ -162,6 +159,14 @@ def _typed(variable: Variable, draft: Draft, scope: Scope, schema: Schema) -> Va
     return evolve(variable, type=type_, declared=declared)
 
 
+def _likely_kind(name: str, draft: Draft) -> Kind:
+    written = draft.declarations[name].type if name in draft.declarations else None
+    for part in t.descend(written):
+        if isinstance(part, t.Name) and part.text in get_args(Kind):
+            return cast(Kind, part.text)
+    return (_implied(name, draft) or Type("real")).kind
+
+
 def _implied(name: str, draft: Draft) -> Type | None:
     """The kind that an untyped variable's family describes."""
     for factors in draft.factors.values():
@@ -178,6 +183,7 @@ def _read_type(expr: t.Expr, scope: Scope) -> Type:
     if isinstance(expr, t.Call):
         raise fault("sizes go in square brackets", expr.span, f"write `{kind}[8]`")
     if len(sizes) > (1 if kind in COUNTED else 3):
-        raise fault(f"`{kind}` cannot have {len(sizes)} sizes", expr.span, "remove some")
+        most = "one" if kind in COUNTED else "at most three"
+        raise fault(f"`{kind}` cannot have {len(sizes)} sizes", expr.span, "keep " + most)
     least = 2 if kind in ("simplex", "sticks") else 1
     return Type(kind, tuple(o.whole(least)(size, scope) for size in sizes) or None)

@@ -39,6 +39,8 @@ def read_objective(model: Model, faults: Faults) -> tuple[Weighted, ...]:
                     term = TERMS[call.function.text](call, model)
                     if weight != t.Number(0):
                         found.append(Weighted(term, sign, written, weight))
+    if model.maximize and not found and not faults.found:
+        faults.add("every term has the weight 0", model.maximize[0].span, "give one a weight")
     return tuple(found)
 
 
@@ -83,15 +85,15 @@ def _split(expr: t.Expr, scope: Scope) -> Iterator[tuple[int, t.Expr, t.Call]]:
             yield from _split(left, scope)
             yield from _split(right if operator == "+" else t.Negation(right), scope)
         case t.Binary("*" | "/" as operator, left, right):
-            flipped = operator == "*" and (_has_term(right) or not _has_term(left))
+            flipped = operator == "*" and (_has_term(right, scope) or not _has_term(left, scope))
             factor, rest = (left, right) if flipped else (right, left)
-            if _has_term(factor):
+            if _has_term(factor, scope):
                 raise fault("a weight cannot hold a term", factor.span, "write one term a line")
             outer, factor = _unsigned(factor)
             for sign, weight, call in _split(rest, scope):
                 divided = evolve(expr, left=weight, right=factor)
                 yield outer * sign, divided if operator == "/" else times(factor, weight), call
-        case t.Name() | t.Call() if _has_term(expr) or not _is_weight(expr, scope):
+        case t.Name() | t.Call() if _has_term(expr, scope) or not _is_weight(expr, scope):
             yield 1, ONE, o.lookup(expr, TERMS, "term")
         case _:
             raise fault(
@@ -110,8 +112,10 @@ def _unsigned(expr: t.Expr) -> tuple[int, t.Expr]:
     return 1, expr
 
 
-def _has_term(expr: t.Expr) -> bool:
-    calls = (t.as_call(part) for part in t.walk(expr))
+def _has_term(expr: t.Expr, scope: Scope) -> bool:
+    """A constant may share a term's name, as in `balance * balance(y)`."""
+    parts = (p for p in t.walk(expr) if not (isinstance(p, t.Name) and p.id in scope.values))
+    calls = (t.as_call(part) for part in parts)
     return any(call and call.function.text in TERMS for call in calls)
 
 

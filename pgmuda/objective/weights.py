@@ -1,9 +1,11 @@
 """A term's weight: a number, or arithmetic on schedules over the share of training done."""
 
+from attrs import evolve
+
 from pgmuda.graph import options as o
 from pgmuda.graph.scope import Scope
 from pgmuda.syntax import tree as t
-from pgmuda.syntax.diagnostics import fault
+from pgmuda.syntax.diagnostics import SpecError, fault
 from pgmuda.syntax.printer import infix
 
 ONE = t.Number(1)
@@ -16,20 +18,42 @@ SCHEDULES = {
 
 def read_weight(expr: t.Expr, scope: Scope) -> t.Expr:
     """Check a weight, and give it with its constants folded in."""
-    match folded := scope.fold(expr):
-        case t.Binary("+" | "-" | "*" | "/" | "^", left, right):
-            read_weight(left, scope)
-            read_weight(right, scope)
+    folded = scope.fold(expr)
+    for level in (0, 0.5, 1):
+        checkable = _with_schedules_at(level, folded, scope)
+        try:
+            scope.fold(checkable)
+        except SpecError:
+            message = f"this weight is not finite when its schedule is at {level}"
+            raise fault(message, expr.span, "multiply by the schedule") from None
+        scope.number(checkable)
+    return t.Number(0) if _is_zero(folded) else folded
+
+
+def _with_schedules_at(level: float, expr: t.Expr, scope: Scope) -> t.Expr:
+    match expr:
+        case t.Binary(_, left, right):
+            left, right = (_with_schedules_at(level, side, scope) for side in (left, right))
+            return evolve(expr, left=left, right=right)
         case t.Negation(operand):
-            read_weight(operand, scope)
+            return evolve(expr, operand=_with_schedules_at(level, operand, scope))
         case t.Call():
-            name = o.lookup(folded, SCHEDULES, "schedule").function.text
-            ends, _ = SCHEDULES[name].read(folded, scope)
+            name = o.lookup(expr, SCHEDULES, "schedule").function.text
+            ends, _ = SCHEDULES[name].read(expr, scope)
             if len(ends) == 2 and ends[0] >= ends[1]:
-                raise fault(f"`{name}` must start before it ends", folded.span, f"{name}(0.1, 0.5)")
-        case _:
-            scope.number(folded)
-    return folded
+                fix = f"write `{name}(0.1, 0.5)`"
+                raise fault(f"`{name}` must start before it ends", expr.span, fix)
+            return t.Number(level, span=expr.span)
+    return expr
+
+
+def _is_zero(expr: t.Expr) -> bool:
+    match expr:
+        case t.Negation(operand) | t.Binary("/", operand, _):
+            return _is_zero(operand)
+        case t.Binary("*", left, right):
+            return _is_zero(left) or _is_zero(right)
+    return expr == t.Number(0)
 
 
 def times(first: t.Expr, second: t.Expr) -> t.Expr:

@@ -1,15 +1,17 @@
 """Faults with their places, and how they are shown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
 from attrs import define, field, frozen
+from rich.cells import cell_len
 
 from pgmuda.errors import PgmudaError
 from pgmuda.syntax.source import Span
 
 SHOWN_COLUMNS = 120
+MAX_FAULTS = 100
 
 
 @frozen
@@ -24,12 +26,23 @@ class Diagnostic:
         lines = span.source.text.split("\n")
         line = lines[span.line - 1] if span.line <= len(lines) else ""
         start = max(0, span.column - SHOWN_COLUMNS // 2) if len(line) > SHOWN_COLUMNS else 0
-        shown = "".join(c if c.isprintable() else " " for c in line[start : start + SHOWN_COLUMNS])
-        end = span.end_column if span.end_line == span.line else len(line) + 1
-        caret = " " * (span.column - 1 - start) + "^" * max(1, end - span.column)
+        shown = _printable(line[start : start + SHOWN_COLUMNS])
+        first = span.column - 1 - start
+        marked = shown[first : span.end_column - 1 - start if span.end_line == span.line else None]
         parts = [f"{span}: {self.severity}: {self.message}", f"    {shown}".rstrip()]
-        parts.append(f"    {caret[:SHOWN_COLUMNS]}")
-        return "\n".join([*parts, f"  fix: {self.fix}"] if self.fix else parts)
+        parts.append("    " + " " * cell_len(shown[:first]) + "^" * max(1, cell_len(marked)))
+        return "\n".join(map(_printable, [*parts, f"  fix: {self.fix}"] if self.fix else parts))
+
+
+def _printable(text: str) -> str:
+    """A spec's control characters must not reach a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Each one once, by place."""
+    unique = dict.fromkeys(diagnostics)
+    return sorted(unique, key=lambda d: (d.span.source.name, d.span.line, d.span.column))
 
 
 class SpecError(PgmudaError):
@@ -54,7 +67,13 @@ class Faults:
     found: list[Diagnostic] = field(factory=list)
 
     def add(self, message: str, span: Span, fix: str = "") -> None:
-        self.found.append(Diagnostic(message, span, fix))
+        self.extend([Diagnostic(message, span, fix)])
+
+    def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """Gives up, by raising them, once there are more than anyone would read."""
+        self.found += [new for new in diagnostics if new not in self.found]
+        if len(self.found) >= MAX_FAULTS:
+            self.raise_any()
 
     @contextmanager
     def caught(self) -> Iterator[None]:
@@ -62,11 +81,8 @@ class Faults:
         try:
             yield
         except SpecError as error:
-            self.found.extend(error.diagnostics)
+            self.extend(error.diagnostics)
 
     def raise_any(self) -> None:
         if self.found:
-            unique = dict.fromkeys(self.found)
-            raise SpecError(
-                sorted(unique, key=lambda d: (d.span.source.name, d.span.line, d.span.column))
-            )
+            raise SpecError(in_order(self.found))

@@ -10,7 +10,7 @@ MAX_OPERATORS = 100
 MAX_NAME = 100
 
 _OPERATORS = {"PIPE", "PLUS", "MINUS", "TIMES", "POWER"}
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class TokenError(Exception):
@@ -33,15 +33,15 @@ class Statements(PostLex):
                 operators = 0
             ended = token.type == "_END"
             operators += token.type in _OPERATORS
-            if token in _CLOSERS:
+            if token in CLOSERS:
                 opened.append(token)
-            elif opened and token == _CLOSERS[opened[-1]]:
+            elif opened and token == CLOSERS[opened[-1]]:
                 opened.pop()
             _enforce_limits(token, len(opened), operators)
             yield token
         if opened:
             last = opened[-1]
-            raise TokenError(last, f"this `{last}` is never closed", f"add `{_CLOSERS[last]}`")
+            raise TokenError(last, f"this `{last}` is never closed", f"add `{CLOSERS[last]}`")
 
 
 def _enforce_limits(token: Token, depth: int, operators: int) -> None:

@@ -1,10 +1,14 @@
 """The spellings of a name."""
 
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
+from pgmuda.errors import suggest
+
 ROLE_WORDS = ("input", "observed", "label", "domain", "latent")
-RESERVED = ("p", "q", *ROLE_WORDS)
+KEYWORDS = ("model", "extends", "const", "net", "plate", "for", "maximize", "train", "diagram")
+RESERVED = ("p", "q", "param", *ROLE_WORDS)
 
 _LETTERS = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu "
@@ -20,3 +24,9 @@ def canonical(text: str) -> str:
     """The one spelling of a variable or constant: `theta_d` is `θ_d`, and the micro sign is μ."""
     stem, underscore, rest = unicodedata.normalize("NFKC", text).partition("_")
     return GREEK.get(stem, stem) + underscore + rest
+
+
+def suggest_name(word: str, known: Iterable[str], otherwise: str) -> str:
+    """Like `suggest`, but `lamda` is near `λ`."""
+    spellings = [(name, GREEK_WORDS.get(name, name)) for name in known]
+    return suggest(word, (text for pair in spellings for text in pair), otherwise)

@@ -6,7 +6,7 @@ from attrs import field, frozen
 
 from pgmuda.errors import PgmudaError
 
-MAX_BYTES = 200_000
+MAX_CHARACTERS = 200_000
 
 
 @frozen
@@ -20,11 +20,11 @@ class Source:
     def read(cls, path: Path) -> "Source":
         try:
             with path.open(encoding="utf-8-sig") as file:
-                return cls(str(path), file.read(MAX_BYTES + 1), path)
+                return cls(str(path), file.read(MAX_CHARACTERS + 1), path)
         except UnicodeDecodeError:
-            raise PgmudaError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+            raise PgmudaError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
         except OSError as error:
-            raise PgmudaError(f"cannot read {path}: {error.strerror}") from None
+            raise PgmudaError(f"cannot read {path}: {error.strerror}; check the path") from None
 
 
 @frozen

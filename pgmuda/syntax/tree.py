@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import astuple, field, frozen
 
 from pgmuda.syntax.names import canonical
 from pgmuda.syntax.source import NOWHERE, Span
@@ -178,6 +178,16 @@ def walk(expr: Expr) -> Iterator[Expr]:
     yield expr
     for child in children(expr):
         yield from walk(child)
+
+
+def descend(node: object) -> Iterator[Node]:
+    """Every node within a statement or a tuple of them, function and option names included."""
+    if isinstance(node, Node):
+        yield node
+        node = astuple(node, recurse=False)
+    if isinstance(node, tuple):
+        for part in node:
+            yield from descend(part)
 
 
 def names_in(expr: Expr) -> list[Name]:
