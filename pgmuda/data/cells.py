@@ -47,8 +47,14 @@ def parse_number(cell: Label, mark: str) -> float | None:
 
 def decimal_mark(cells: Iterable[Label]) -> str | None:
     """The mark that some of these cells prove. A point wins over a comma."""
-    spellings = {tuple(parse_number(cell, mark) is None for mark in ".,") for cell in cells}
-    return "." if (False, True) in spellings else "," if (True, False) in spellings else None
+    mark = None
+    for cell in cells:
+        point, comma = (parse_number(cell, either) is not None for either in ".,")
+        if point and not comma:
+            return "."
+        if comma and not point:
+            mark = ","
+    return mark
 
 
 @frozen(eq=False, slots=False)

@@ -21,7 +21,7 @@ class Field:
     """One column: categories, or numbers that are encoded as (value - center) / scale."""
 
     column: str
-    categories: tuple[Label, ...] = field(default=(), converter=tuple)
+    categories: tuple[Label, ...] = ()
     center: float = 0.0
     scale: float = 1.0
     flag: bool = False
@@ -70,8 +70,8 @@ class Codec:
 
     codings: Mapping[str, Coding]
     """By the spec's variable names, without the domain."""
-    domains: tuple[str, ...] = field(converter=tuple)
-    targets: tuple[str, ...] = field(converter=tuple)
+    domains: tuple[str, ...]
+    targets: tuple[str, ...]
     domain_column: str | None = None
     name: str | None = None
     """The named set that it was made for."""
@@ -142,12 +142,12 @@ class Codec:
                 name: Coding(
                     coding["role"],
                     Type(coding["type"]["kind"], tuple(coding["type"]["shape"])),
-                    tuple(Field(**item) for item in coding["fields"]),
+                    tuple(Field(**_frozen(item)) for item in coding["fields"]),
                     coding["image"],
                 )
                 for name, coding in stored["codings"].items()
             }
-            return cls(**{**stored, "codings": codings})
+            return cls(**_frozen({**stored, "codings": codings}))
         except (KeyError, TypeError, AttributeError) as error:
             raise DataError(
                 f"the run's record of its columns is damaged ({error}); train it again"
@@ -157,3 +157,7 @@ class Codec:
         if variable not in self.codings:
             raise DataError(f"no data fills `{variable}`; {suggest(variable, self.codings)}")
         return self.codings[variable]
+
+
+def _frozen(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if type(value) is list else value for key, value in stored.items()}

@@ -48,6 +48,8 @@ def connect() -> DuckDBPyConnection:
         config={"autoinstall_known_extensions": False, "temp_directory": ""}
     )
     connection.execute("SET enable_progress_bar = false")
+    # Every query is one scan, and optimising one of a thousand columns takes seconds.
+    connection.execute("PRAGMA disable_optimizer")
     return connection
 
 

@@ -145,3 +145,17 @@ def test_target_class_folders_reach_nothing(slots, tmp_path, training_view):
     second = picture_folder(tmp_path / "b", ["fox/1.png", "cat/1.png", "dog/2.png", "cat/2.png"])
     views = [training_view(load(Request(root, target="sketch"), slots)) for root in (first, second)]
     assert views[0] == views[1]
+
+
+def test_commas_and_points_between_semicolons(save, slots):
+    data = load(Request(save("a;b;y\n1,5;2,5;0,5\n3,5;0,25;1,5\n")), slots)
+    assert data.codec.decode("x", [0, 0]).tolist() == [2.5, 1.375]
+    path = save("a;y\n1.200;no\n3.400;yes\n")
+    with pytest.raises(DataError, match="--decimal"):
+        load(Request(path), slots)
+    assert load(Request(path, decimal=","), slots).codec.decode("x", [0]) == [2300]
+
+
+def test_domains_that_look_like_numbers(save, slots):
+    data = load(Request(save("x,d\n1,1.1\n2,1.10\n4,007\n"), target="1.10"), slots[::2])
+    assert (data.codec.domains, data.codec.targets) == (("1.1", "1.10", "007"), ("1.10",))

@@ -87,6 +87,7 @@ def test_class_or_number(cells, types, expected, visits, save, read):
         ("outcome", [2.5], "doesn't vary"),
         ("outcome", [""], "no source row has a label"),
         ("outcome", ["well", "Well"], "both `well` and `Well`"),
+        ("outcome", [0, 1, "None", 1], "`None` among numbers"),
         ("age", [1, 2, "inf"], "`inf` in data row 3"),
         ("age", [1, 2, 3, "<5"], "`<5` in data row 4, which is not a number"),
         ("age", [f"{n} kg" for n in range(90)], "number with a unit"),

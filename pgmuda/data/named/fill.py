@@ -90,7 +90,7 @@ def _encode(name: str, data: Benchmark, slots: Sequence[Slot]) -> Encoded:
                 f"the spec declares `{slot.name}` as {slot.declared}, but in {name} it is "
                 f"{found}; change the type, or leave it out"
             )
-    targets = [domain for i, domain in enumerate(data.domains) if i not in data.sources]
+    targets = tuple(domain for i, domain in enumerate(data.domains) if i not in data.sources)
     return Encoded(
         Codec(codings, data.domains, targets, "domain", name),
         lambda rows: {variable: array[rows] for variable, array in features.items()},

@@ -16,8 +16,11 @@ def open_workbook(path: Path) -> Source:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                for name in book.sheet_names
+            }
     except CalamineError as error:
         raise DataError(f"can't read {path} ({error}); save it again as .xlsx or CSV") from error
     chosen = max(sheets, key=lambda name: len(sheets[name]))

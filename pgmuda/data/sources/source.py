@@ -20,8 +20,12 @@ class Query:
     """Columns to keep as they are spelled, even if they hold numbers."""
     decimal: str | None = None
     image_shape: tuple[int, ...] | None = None
-    optional: Collection[str] = ()
-    """Columns that some of several files may lack."""
+    labels: Collection[str] = ()
+    """Columns that a file may lack, and that have no say in how the others are read."""
+
+    def is_feature(self, name: str) -> bool:
+        """Whether this column's spelling tells of the file's decimal mark."""
+        return name not in self.labels and name not in self.as_text
 
 
 @frozen(eq=False)

@@ -75,11 +75,13 @@ def _union(headers: Sequence[Sequence[str]]) -> tuple[str, ...]:
 
 
 def _read_part(source: Source, wanted: Sequence[str], query: Query) -> dict[str, Cells]:
-    needed = [name for name in wanted if name not in query.optional]
+    needed = [name for name in wanted if name not in query.labels]
     source.require(needed, "as the other files have (add it, or --ignore it)")
     own = {name: found[0] for name in wanted if (found := source.find(name))}
-    as_text = [own[name] for name in query.as_text if name in own]
-    cells = source.read(evolve(query, names=list(own.values()), as_text=as_text))
+    as_text, labels = (
+        [own[n] for n in names if n in own] for names in (query.as_text, query.labels)
+    )
+    cells = source.read(evolve(query, names=list(own.values()), as_text=as_text, labels=labels))
     return {name: cells[column] for name, column in own.items()}
 
 

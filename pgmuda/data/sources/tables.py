@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import glob
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -13,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgmuda.data.cells import NO_NUMBER, Cells, Text
+from pgmuda.data.cells import MISSING, Cells, Text
 from pgmuda.data.origin import Origin, connect
 from pgmuda.data.sources.header import HEAD_ROWS, find_header
 from pgmuda.data.sources.source import Query, Source, tidy_names
@@ -22,18 +24,17 @@ from pgmuda.errors import DataError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-_DIALECT = {"header": False, "quotechar": '"', "escapechar": '"'}
-_SNIFF = """SELECT Delimiter FROM sniff_csv(
-    ?, header = false, all_varchar = true, null_padding = true,
-    quote = '"', escape = '"', comment = '', sample_size = 2048)"""
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _ENCODING = "is not UTF-8 text; save it as `CSV UTF-8`"
 
 
 def open_delimited(path: Path) -> Source:
-    with _database(path) as db, path.open(encoding="utf-8-sig", newline="") as file:
+    with _explained(path), path.open(encoding="utf-8-sig", newline="") as file:
         lines = list(islice(file, HEAD_ROWS))
-        [(separator,)] = db.execute(_SNIFF, [_literal(path)]).fetchall()
-        rows = list(csv.reader(lines, delimiter=separator))
+        splits = {mark: list(csv.reader(lines, delimiter=mark)) for mark in "\t;|,"}
+    # DuckDB's own guess splits `1,5;2,5` at its commas.
+    separator = max(splits, key=lambda mark: _regular_rows(splits[mark]))
+    rows = splits[separator]
     header, notes = find_header(rows, str(path))
     names = tidy_names(rows[header], str(path))
     columns = [f"c{place}" for place in range(len(names))]
@@ -46,7 +47,9 @@ def open_delimited(path: Path) -> Source:
             columns=dict.fromkeys(columns, "VARCHAR"),
             auto_detect=False,
             hive_partitioning=False,
-            **_DIALECT,  # type: ignore[arg-type]
+            header=False,
+            quotechar='"',
+            escapechar='"',
         )
         blank = ", ".join(f"nullif(trim({column}), '')" for column in columns)
         return table.filter(f"coalesce({blank}) IS NOT NULL")
@@ -54,11 +57,32 @@ def open_delimited(path: Path) -> Source:
     body = [row for row in rows[header + 1 :] if len(row) >= len(names)]
     sample = {name: [row[place].strip() for row in body] for place, name in enumerate(names)}
     origin = Origin(names, relation, (path,))
-    return Source(str(path), names, partial(_read, origin), origin, sample, notes=notes)
+
+    def read(query: Query) -> dict[str, Cells]:
+        if separator == ";" and query.decimal is None:
+            _refuse_thousands({n: sample[n] for n in query.names if query.is_feature(n)})
+        return _read(origin, query)
+
+    return Source(str(path), names, read, origin, sample, notes=notes)
+
+
+def _regular_rows(rows: Sequence[Sequence[str]]) -> int:
+    """How many rows share the commonest number of cells."""
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _refuse_thousands(sample: Mapping[str, Sequence[str]]) -> None:
+    """Where semicolons are usual, `1.234` is as likely to be over a thousand."""
+    for name, cells in sample.items():
+        if cell := next(filter(_THOUSANDS.fullmatch, cells), None):
+            raise DataError(
+                f"column `{name}` has `{cell}`, whose point may mark decimals or thousands; "
+                "use --decimal . for decimals or --decimal , for thousands"
+            )
 
 
 def open_parquet(path: Path) -> Source:
-    with _database(path) as db:
+    with _explained(path), connect() as db:
         names = tidy_names(db.read_parquet(_literal(path)).columns, str(path))
 
     def relation(db: DuckDBPyConnection) -> DuckDBPyRelation:
@@ -78,7 +102,7 @@ def _read(origin: Origin, query: Query) -> dict[str, Cells]:
     """One pass for the columns that are plainly numbers, and one for the rest."""
     column = {name: f"c{place}" for place, name in enumerate(origin.names)}
     cells: dict[str, Cells] = {}
-    with _database(origin.files[0]) as db:
+    with _explained(origin.files[0]), connect() as db:
         table = origin.relation(db)
         kinds = dict(zip(origin.names, map(str, table.types), strict=True))
         if plain := [name for name in query.names if name not in query.as_text]:
@@ -106,7 +130,7 @@ def _number(column: str, kind: str, decimal: str | None) -> str:
     text = column
     if decimal == ",":
         doubtful, text = f"{doubtful} OR contains({column}, '.')", f"replace({column}, ',', '.')"
-    missing = ", ".join(f"'{word}'" for word in sorted(NO_NUMBER))
+    missing = ", ".join(f"'{word}'" for word in sorted({"", *MISSING}))
     return f"""coalesce(
         CASE WHEN NOT ({doubtful}) THEN try_cast({text} AS DOUBLE) END,
         CASE WHEN {column} IS NULL OR lower(trim({column})) IN ({missing}) THEN 'nan'::DOUBLE END
@@ -114,21 +138,19 @@ def _number(column: str, kind: str, decimal: str | None) -> str:
 
 
 @contextmanager
-def _database(path: Path) -> Iterator[DuckDBPyConnection]:
+def _explained(path: Path) -> Iterator[None]:
     import duckdb
 
     try:
-        with connect() as db:
-            yield db
+        yield
     except UnicodeDecodeError as error:
         raise DataError(f"{path} {_ENCODING}") from error
     except (duckdb.Error, csv.Error) as error:
         if "Invalid unicode" in str(error):
             raise DataError(f"{path} {_ENCODING}") from error
-        if "sniffing" in str(error):
+        if "invalid state" in str(error):
             raise DataError(
-                f"{path} is not a table, or has an unclosed quote or mixed line endings; "
-                "export it again as CSV"
+                f"{path} has mixed line endings or a stray quote; export it again as CSV"
             ) from error
         cause = str(error).partition("Error: ")[2] or str(error)
         lines = [line[:120] for line in cause.partition("Possible")[0].splitlines() if line][:3]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve
 
+from pgmuda.data.cells import NO_NUMBER
 from pgmuda.data.codec import Coding, Field
 from pgmuda.data.split import Mask
 from pgmuda.data.tabular.binding import Binding
@@ -92,6 +93,12 @@ def _fit_tensor(table: Table, slot: Slot, kind: Kind, columns: Sequence[str], ro
 
 def _fit_classes(table: Table, slot: Slot, column: str, exact: bool, rows: Mask) -> Field:
     classes = list(table.categories(column, rows, exact))
+    words = [value for value in classes if str(value).lower() in NO_NUMBER]
+    if words and len(classes) > len(words) and not exact and table.is_numeric(column, rows):
+        raise DataError(
+            f"column `{column}` has `{words[0]}` among numbers; blank those cells, "
+            f"or make it a class with --type {column}=class"
+        )
     size = slot.declared.shape[0] if slot.declared and slot.declared.shape else 0
     if len(classes) < size and set(classes) <= set(range(size)):
         classes = list(range(size))
@@ -105,7 +112,7 @@ def _fit_classes(table: Table, slot: Slot, column: str, exact: bool, rows: Mask)
             f"column `{column}` would make {len(classes):,} classes, and the limit is "
             f"{MAX_CLASSES:,}; merge some, or declare `{slot.name}` as class[{len(classes)}]"
         )
-    return Field(column, classes)
+    return Field(column, tuple(classes))
 
 
 def _fit_binary(table: Table, column: str, rows: Mask) -> Field:
@@ -117,7 +124,7 @@ def _fit_binary(table: Table, column: str, rows: Mask) -> Field:
             f"column `{column}` has {len(values):,} different values, but a binary variable has "
             "two; correct it, or change the type in the spec"
         )
-    return Field(column, values)
+    return Field(column, tuple(values))
 
 
 def _fit_reals(table: Table, slot: Slot, binding: Binding, rows: Mask) -> list[Field]:
@@ -169,7 +176,7 @@ def _fit_categories(table: Table, column: str, exact: bool, rows: Mask) -> Field
             f"`{column}` keeps the {MAX_CATEGORIES} commonest of {len(counts):,} categories."
         )
     kept = set(sorted(counts, key=lambda value: -counts[value])[:MAX_CATEGORIES])
-    return Field(column, [value for value in counts if value in kept], fill=0.0)
+    return Field(column, tuple(value for value in counts if value in kept), fill=0.0)
 
 
 def _standardized(item: Field, values: np.ndarray) -> Field:

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from pgmuda.data.cells import Text
 from pgmuda.data.split import Mask
 from pgmuda.data.tabular.table import Table
 from pgmuda.errors import DataError
@@ -55,19 +54,22 @@ def label_is_class(table: Table, column: str, rows: Mask) -> bool:
 def feature_is_class(table: Table, column: str, rows: Mask) -> bool:
     if table.is_numeric(column, rows):
         return False
+    _refuse_units(table, column, rows)
+    return True
+
+
+def _refuse_units(table: Table, column: str, rows: Mask) -> None:
     values = table.text(column).counts(rows)
     if len(values) > _FEW and all(_MEASURE.fullmatch(str(value)) for value in values):
         raise DataError(
             f"{table.cell(column, rows & table.present(column))}, like a number with a unit; "
             f"remove the units, or use --type {column}=class or --ignore {column}"
         )
-    return True
 
 
 def why_useless(table: Table, column: str, rows: Mask) -> str | None:
     """Why a model is better off without this column, if it is."""
-    numeric = table.is_numeric(column, rows)
-    if numeric:
+    if table.is_numeric(column, rows):
         numbers = table.numbers(column, rows)[rows]
         known = numbers[~np.isnan(numbers)]
         if not len(known):
@@ -79,13 +81,12 @@ def why_useless(table: Table, column: str, rows: Mask) -> str | None:
         dense = len(known) > _FEW and known.max() - float(known.min()) < 2 * len(known)
         serial = dense and len(np.unique(known)) == len(known)
         return "an id" if serial or _ID.search(column) else None
-    cells: Text = table.text(column)
-    counts = cells.counts(rows)
+    counts = table.text(column).counts(rows)
     if list(counts.values()) == [rows.sum()]:
         return "constant"
     if all(_DATE.fullmatch(str(value)) for value in counts):
         return "dates"
     if len(counts) > max(_FEW, sum(counts.values()) / 2):
-        feature_is_class(table, column, rows)
+        _refuse_units(table, column, rows)
         return "an id or free text"
     return None

@@ -96,7 +96,7 @@ def _query(request: Request, binding: Binding, variables: Sequence[Slot]) -> Que
     domain = [binding.domain] if binding.domain else []
     names = [column for columns in binding.columns.values() for column in columns]
     labels = [c for slot in variables if slot.role == "label" for c in binding.columns[slot.name]]
-    classes = [c for c, kind in binding.types.items() if kind == "class" and c not in labels]
+    classes = [c for c, kind in binding.types.items() if kind == "class"]
     sizes = (
         s.declared.shape for s in variables if s.declared and "image" in binding.columns[s.name]
     )

@@ -107,7 +107,9 @@ class Table:
         if kinds <= {int, float} or kinds == {bool}:
             return dict(sorted(found.items()))
         numbers = [_as_number(level, cells) for level in found]
-        spelled = cells.typed or None in numbers
+        # `1` and `1.0` are one value, but `1.1` and `1.10` may be two versions.
+        fractions = [number for number in numbers if isinstance(number, float)]
+        spelled = cells.typed or None in numbers or len(set(fractions)) < len(fractions)
         counts: dict[Any, int] = {}
         for (level, count), number in zip(found.items(), numbers, strict=True):
             key = str(level) if spelled else number
@@ -158,17 +160,17 @@ def natural(text: str) -> tuple[list[str], str]:
 
 
 def read_table(source: Source, query: Query) -> Table:
-    """Read the columns. Labels, the optional ones, have no say in the decimal mark."""
     sample = {
         cell
         for name in query.names
-        if name not in query.optional and name not in query.as_text
+        if query.is_feature(name)
         for cell in source.sample.get(name, ())
     }
-    table = Table(source.read(evolve(query, decimal=query.decimal or decimal_mark(sample))))
+    decimal = query.decimal or decimal_mark(sample)
+    table = Table(source.read(evolve(query, decimal=decimal)))
     if not len(table):
-        raise DataError(f"{source.title} has no rows of data")
+        raise DataError(f"{source.title} has no rows")
     table.notes.extend(source.notes)
-    if query.decimal is None and decimal_mark(sample) == ",":
+    if decimal == ",":
         table.note("commas are read as decimal marks.")
     return table
