@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import frozen
 
 from pgmuda.graph.build import build_model
+from pgmuda.graph.drawing import Drawing, read_drawing
 from pgmuda.graph.formulas import PARAM, SHARED_PARAM
 from pgmuda.graph.layers import find_spec
 from pgmuda.graph.model import Model
@@ -25,6 +26,7 @@ class Spec:
     model: Model
     objective: tuple[Weighted, ...]
     settings: Settings
+    drawing: Drawing
     source: Source
     overrides: Mapping[str, object]
 
@@ -65,8 +67,9 @@ def read_spec(
     model = build_model(source, schema or Schema(), overrides or {}, faults)
     objective = read_objective(model, faults)
     settings = read_settings(model.train, Scope(model.values, model.variables), faults)
+    drawing = read_drawing(model, faults)
     faults.raise_any()
-    return Spec(model, objective, settings, source, overrides or {})
+    return Spec(model, objective, settings, drawing, source, overrides or {})
 
 
 def load_spec(

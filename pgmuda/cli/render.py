@@ -1,0 +1,52 @@
+"""`pgmuda render`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pgmuda.cli.options import Sets, SpecName, data_request, open_spec, uses
+
+if TYPE_CHECKING:
+    from pgmuda.data.load import Request
+
+
+class Show(StrEnum):
+    p = "p"
+    q = "q"
+    both = "both"
+
+
+def _flag(name: str, text: str) -> typer.models.OptionInfo:
+    return typer.Option(name, help=text)
+
+
+@uses(request=data_request)
+def render(
+    spec: SpecName,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A .svg, .pdf, .png, .tex (TikZ) or .dot file.")
+    ],
+    request: Request | None,
+    show: Annotated[Show, typer.Option(help="The model, the guide, or both.")] = Show.both,
+    overlay: Annotated[bool, _flag("--overlay", "Draw both in one panel.")] = False,
+    parameters: Annotated[bool, _flag("--parameters", "Add constants and weights.")] = False,
+    adversary: Annotated[bool, _flag("--adversary", "Add the discriminators.")] = False,
+    standalone: Annotated[bool, _flag("--standalone", "Make TikZ a whole document.")] = False,
+    sets: Sets = None,
+) -> None:
+    """Draw a spec's plate diagram."""
+    from pgmuda.diagram.render import render as draw
+
+    draw(
+        open_spec(spec, request, sets),
+        output,
+        show.value,
+        overlay=overlay,
+        parameters=parameters,
+        adversary=adversary,
+        standalone=standalone,
+    )

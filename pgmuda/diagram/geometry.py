@@ -1,0 +1,80 @@
+"""Boxes and curves. A point is a complex number x + iy, in TeX points, with y upwards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from attrs import frozen
+
+Curve = tuple[complex, ...]
+"""Cubic Béziers end to end: a start, then two controls and an end for each."""
+
+
+@frozen
+class Box:
+    left: float
+    bottom: float
+    right: float
+    top: float
+
+    @classmethod
+    def at(cls, centre: complex, size: complex) -> Box:
+        low, high = centre - size / 2, centre + size / 2
+        return cls(low.real, low.imag, high.real, high.imag)
+
+    @classmethod
+    def around(cls, boxes: Iterable[Box]) -> Box:
+        lefts, bottoms, rights, tops = zip(*(box.sides for box in boxes), strict=True)
+        return cls(min(lefts), min(bottoms), max(rights), max(tops))
+
+    @property
+    def sides(self) -> tuple[float, float, float, float]:
+        return self.left, self.bottom, self.right, self.top
+
+    @property
+    def size(self) -> complex:
+        return complex(self.right - self.left, self.top - self.bottom)
+
+    @property
+    def centre(self) -> complex:
+        return complex(self.left + self.right, self.bottom + self.top) / 2
+
+    def grown(self, margin: float) -> Box:
+        return Box(self.left - margin, self.bottom - margin, self.right + margin, self.top + margin)
+
+    def meets(self, other: Box) -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.bottom < other.top and other.bottom < self.top
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        """Zero for a point inside."""
+        x = points.real - np.clip(points.real, self.left, self.right)
+        y = points.imag - np.clip(points.imag, self.bottom, self.top)
+        return np.hypot(x, y)
+
+
+def line(start: complex, end: complex) -> Curve:
+    return start, (2 * start + end) / 3, (start + 2 * end) / 3, end
+
+
+def pieces(curve: Curve) -> list[Curve]:
+    return [curve[first : first + 4] for first in range(0, len(curve) - 1, 3)]
+
+
+def sample(curve: Curve, spacing: float = 2) -> np.ndarray:
+    """Points along a curve, about `spacing` apart, both ends included."""
+    points = []
+    for a, b, c, d in pieces(curve):
+        t = np.linspace(0, 1, 3 + int((abs(b - a) + abs(c - b) + abs(d - c)) / spacing))
+        points.append((1 - t) ** 3 * a + 3 * t * (1 - t) * ((1 - t) * b + t * c) + t**3 * d)
+    return np.concatenate(points)
+
+
+def unit(vector: complex) -> complex:
+    return vector / abs(vector)
+
+
+def heading(points: Sequence[complex]) -> complex:
+    """The direction in which a curve leaves its first point."""
+    return next(unit(point - points[0]) for point in points if abs(point - points[0]) > 1e-6)

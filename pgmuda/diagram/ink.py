@@ -1,0 +1,117 @@
+"""A scene as filled and stroked paths: what SVG, PDF and PNG have in common."""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import frozen
+from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
+
+from pgmuda.diagram.geometry import Box, heading
+from pgmuda.diagram.routing import Route
+from pgmuda.diagram.scene import Panel, Scene
+from pgmuda.diagram.shapes import Shape
+from pgmuda.diagram.typeset import Text
+
+BLACK, WHITE, SHADE, PLATE_GREY = "#000000", "#ffffff", "#cccccc", "#595959"
+LINE, PLATE_LINE = 0.6, 0.5
+CORNER = 4
+HEAD_LENGTH, HEAD_WIDTH, HEAD_INSET = 5.5, 4.2, 1.3
+DASHES = {"p": (), "q": (2.6, 1.7), "adversary": (0.7, 1.3)}
+
+_HALF_DISC = Path.wedge(90, 270)
+_DIAMOND = (1, 1j, -1, -1j)
+
+
+@frozen(eq=False)
+class Mark:
+    path: Path
+    fill: str | None = None
+    stroke: str | None = None
+    width: float = LINE
+    dashes: tuple[float, ...] = ()
+
+
+@frozen
+class Group:
+    role: str
+    title: str
+    marks: Sequence[Mark]
+
+
+def ink(scene: Scene) -> Iterator[Group]:
+    """From back to front, with the page's lower left corner as the origin."""
+    for panel in scene.panels:
+        origin = panel.offset - complex(scene.page.left, scene.page.bottom)
+        for role, title, marks in _panel(panel):
+            moved = [Mark(_at(m.path, origin), m.fill, m.stroke, m.width, m.dashes) for m in marks]
+            yield Group(role, title, moved)
+
+
+def _panel(panel: Panel) -> Iterator[tuple[str, str, list[Mark]]]:
+    for frame in panel.frames:
+        border = Mark(_rounded(frame.box, CORNER), None, PLATE_GREY, PLATE_LINE)
+        title = f"{frame.plate.name}: {frame.plate.label.text}"
+        yield "plate", title, [border, _text(frame.text, frame.label_box.centre)]
+    for route in panel.routes:
+        arrow = route.arrow
+        yield f"arrow {arrow.style}", f"{arrow.tail} → {arrow.head}", _arrow(route)
+    for name, shape in panel.shapes.items():
+        yield f"node {shape.node.kind}", name, [*_body(shape), _text(shape.text, shape.centre)]
+    if caption := panel.caption:
+        yield "caption", caption.text.label.text, [_text(caption.text, caption.centre)]
+
+
+def _body(shape: Shape) -> list[Mark]:
+    radius, centre, kind = shape.size.real / 2, shape.centre, shape.node.kind
+    circle = _at(Path.unit_circle(), centre, radius)
+    match kind:
+        case "symbol":
+            return []
+        case "discriminator":
+            return [Mark(_rounded(shape.box, 1), WHITE, BLACK)]
+        case "deterministic":
+            return [Mark(_polygon([centre + radius * tip for tip in _DIAMOND]), WHITE, BLACK)]
+        case "partial":
+            half = Mark(_at(_HALF_DISC, centre, radius), SHADE)
+            return [Mark(circle, WHITE), half, Mark(circle, None, BLACK)]
+    return [Mark(circle, SHADE if kind == "observed" else WHITE, BLACK)]
+
+
+def _arrow(route: Route) -> list[Mark]:
+    *rest, control, tip = route.curve
+    back = heading(route.curve[::-1])
+    tip += back * LINE / 2
+    notch, base = tip + back * (HEAD_LENGTH - HEAD_INSET), tip + back * HEAD_LENGTH
+    barb = back * 1j * HEAD_WIDTH / 2
+    if abs(control - tip) < abs(notch - tip):
+        control = notch
+    # Drawn from the head backwards, so that a dash always meets it.
+    points = [notch, control, *rest[::-1]]
+    shaft = Path(
+        [(p.real, p.imag) for p in points], [Path.MOVETO, *[Path.CURVE4] * len(points[1:])]
+    )
+    head = _polygon([tip, base + barb, notch, base - barb])
+    return [Mark(shaft, None, BLACK, dashes=DASHES[route.arrow.style]), Mark(head, BLACK)]
+
+
+def _text(text: Text, centre: complex) -> Mark:
+    return Mark(_at(text.outline, centre), BLACK)
+
+
+def _at(path: Path, centre: complex, scale: float = 1) -> Path:
+    return path.transformed(Affine2D().scale(scale).translate(centre.real, centre.imag))
+
+
+def _polygon(corners: Sequence[complex]) -> Path:
+    return Path([(p.real, p.imag) for p in (*corners, corners[0])], closed=True)
+
+
+def _rounded(box: Box, radius: float) -> Path:
+    left, bottom, right, top = box.grown(-radius).sides
+    centres = (right + top * 1j, left + top * 1j, left + bottom * 1j, right + bottom * 1j)
+    vertices, codes = [], []
+    for quarter, centre in enumerate(centres):
+        arc = _at(Path.arc(90 * quarter, 90 * quarter + 90, 1), centre, radius)
+        vertices += list(arc.vertices)
+        codes += [Path.LINETO if quarter else Path.MOVETO, *[Path.CURVE4] * 3]
+    return Path([*vertices, vertices[0]], [*codes, Path.CLOSEPOLY])

@@ -1,0 +1,45 @@
+"""The layout problem in numbers, and Graphviz's answer to it.
+
+Places are on a grid whose step is the distance between neighbouring nodes. The real part of a
+place runs across the arrows of `p`, and the imaginary part along them.
+"""
+
+import math
+
+import pygraphviz
+from attrs import frozen
+
+
+@frozen
+class Problem:
+    count: int
+    """Nodes are numbered from 0."""
+    generative: tuple[tuple[int, int], ...]
+    """The arrows that should point along the grid."""
+    others: tuple[tuple[int, int], ...]
+    """The other pairs of nodes that an arrow joins."""
+    plates: tuple[frozenset[int], ...]
+    """Inner ones first."""
+    pins: tuple[tuple[int, complex], ...]
+
+
+def graphviz_places(problem: Problem) -> list[complex]:
+    """The layers of `dot`, with each plate that crosses no larger one as a cluster."""
+    graph = pygraphviz.AGraph(directed=True, nodesep=0.5)
+    graph.node_attr.update(shape="point", width=0.5, label="")
+    graph.add_nodes_from(range(problem.count))
+    clusters = {frozenset(range(problem.count)): graph}
+    for number, members in enumerate(reversed(problem.plates)):
+        if all(members <= other or not members & other for other in clusters):
+            parent = clusters[min((other for other in clusters if members <= other), key=len)]
+            clusters[members] = parent.add_subgraph(sorted(members), f"cluster{number}", margin=36)
+    graph.add_edges_from(problem.generative)
+    graph.layout("dot")
+    points = [point(graph.get_node(node).attr["pos"]) for node in range(problem.count)]
+    layers = sorted({p.imag for p in points}, reverse=True)
+    return [complex(math.floor(p.real / 36 + 0.5) / 2, layers.index(p.imag)) for p in points]
+
+
+def point(text: str) -> complex:
+    """From Graphviz's `x,y`."""
+    return complex(*map(float, text.split(",")))

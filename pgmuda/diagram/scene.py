@@ -1,0 +1,146 @@
+"""The finished geometry of a diagram, which every writer reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, get_args
+
+from attrs import evolve, frozen
+
+from pgmuda.diagram.content import Label, Plate, Side, read_plates, read_side
+from pgmuda.diagram.geometry import Box, sample
+from pgmuda.diagram.problem import Problem
+from pgmuda.diagram.routing import Route, route
+from pgmuda.diagram.shapes import Shape, measure
+from pgmuda.diagram.spacing import Frame, spread
+from pgmuda.diagram.tidy import find_places
+from pgmuda.diagram.typeset import Text, typeset
+from pgmuda.errors import PgmudaError, suggest
+from pgmuda.objective.spec import Spec
+
+Show = Literal["p", "q", "both"]
+
+MAX_NODES, MAX_ARROWS, MAX_PLATES = 60, 200, 20
+MARGIN, PANEL_GAP, CAPTION_GAP = 2, 14, 6
+CAPTION_POINTS = 8
+COLUMN = 234
+"""The width of a column in a two-column paper."""
+
+_CAPTIONS = {"p": "(a) Generative model", "q": "(b) Inference model"}
+_AXES = {"down": (1, -1j), "up": (1, 1j), "right": (-1j, 1), "left": (-1j, -1)}
+"""Where a step across the grid, and a step along it, go on the page."""
+
+
+@frozen(eq=False)
+class Panel:
+    name: str
+    shapes: Mapping[str, Shape]
+    frames: Sequence[Frame]
+    routes: Sequence[Route]
+    caption: Shown | None = None
+    offset: complex = 0j
+    """Panels share their coordinates, and this moves each to its place on the page."""
+
+
+@frozen(eq=False)
+class Shown:
+    text: Text
+    centre: complex
+
+    @property
+    def box(self) -> Box:
+        return Box.at(self.centre, self.text.size)
+
+
+@frozen(eq=False)
+class Scene:
+    title: str
+    panels: Sequence[Panel]
+    page: Box
+
+
+def build_scene(
+    spec: Spec,
+    show: Show = "both",
+    *,
+    overlay: bool = False,
+    parameters: bool = False,
+    adversary: bool = False,
+) -> Scene:
+    if show not in get_args(Show):
+        raise PgmudaError(f"cannot show `{show}`; {suggest(show, get_args(Show))}")
+    p = read_side(spec, "p", parameters=parameters, adversary=adversary and show == "p")
+    q = read_side(spec, "q", parameters=parameters, adversary=adversary and show != "p")
+    both = p | q
+    sides = {"p": {"p": p}, "q": {"q": q}, "both": {"pq": both} if overlay else {"p": p, "q": q}}
+    drawn = {name for side in sides[show].values() for name in side.nodes}
+    # The arrows that are not shown count too, so that separate figures of p and q agree.
+    arrows = tuple(a for a in both.arrows if {a.tail, a.head} <= drawn)
+    whole = Side({name: node for name, node in both.nodes.items() if name in drawn}, arrows)
+    plates = read_plates(spec.model, whole.nodes.values())
+    _check_size(whole, plates)
+    shapes, frames = spread(measure(whole.nodes.values()), _places(spec, whole, plates), plates)
+    bounds = Box.around(thing.box for thing in (*shapes.values(), *frames))
+    labels = [frame.label_box for frame in frames]
+    panels = []
+    for name, side in sides[show].items():
+        own = {name: shapes[name] for name in side.nodes}
+        panels.append(Panel(name, own, frames, route(side.arrows, own, labels, bounds.grown(-2))))
+    return _arrange(spec.model.name, panels, bounds)
+
+
+def _check_size(side: Side, plates: Sequence[Plate]) -> None:
+    for what, count, most in (
+        ("nodes", len(side.nodes), MAX_NODES),
+        ("arrows", len(side.arrows), MAX_ARROWS),
+        ("plates", len(plates), MAX_PLATES),
+    ):
+        if count > most:
+            message = f"a diagram holds at most {most} {what}, and this one has {count}"
+            raise PgmudaError(f"{message}. Join repeated variables in a plate or a vector.")
+    if not side.nodes:
+        raise PgmudaError("this spec has nothing to draw. Add a factor, such as `z → x`.")
+
+
+def _places(spec: Spec, side: Side, plates: Sequence[Plate]) -> dict[str, complex]:
+    across, along = _AXES[spec.drawing.direction]
+    number = {name: position for position, name in enumerate(side.nodes)}
+    generative, others = [], {}
+    for arrow in side.arrows:
+        pair = number[arrow.tail], number[arrow.head]
+        if arrow.style == "p" and side.nodes[arrow.tail].kind != "symbol":
+            generative.append(pair)
+        elif pair not in generative and pair[::-1] not in generative:
+            others[frozenset(pair)] = pair
+    members = tuple(frozenset(number[name] for name in plate.members) for plate in plates)
+    pins = tuple(
+        (number[name], complex((pin / across).real, (pin / along).real))
+        for name, pin in spec.drawing.pins.items()
+        if name in number
+    )
+    found = find_places(Problem(len(number), tuple(generative), (*others.values(),), members, pins))
+    places = [place.real * across + place.imag * along for place in found]
+    corner = complex(min(p.real for p in places), min(p.imag for p in places))
+    return {name: place - corner for name, place in zip(number, places, strict=True)}
+
+
+def _arrange(title: str, panels: Sequence[Panel], bounds: Box) -> Scene:
+    """Two panels go side by side, unless they are so wide that stacking suits a column better."""
+    curves = [sample(route.curve) for panel in panels for route in panel.routes]
+    reach = [Box(c.real.min(), c.imag.min(), c.real.max(), c.imag.max()) for c in curves]
+    box = Box.around([bounds, *reach])
+    if len(panels) == 1:
+        return Scene(title, panels, box.grown(MARGIN))
+    first, second = (evolve(panel, caption=_caption(panel.name, box)) for panel in panels)
+    box = Box.around([box, *(panel.caption.box for panel in (first, second) if panel.caption)])
+    width, height = box.size.real, box.size.imag
+    stacked = 2 * width + PANEL_GAP > COLUMN and width > 1.3 * height
+    offset = -1j * (height + PANEL_GAP) if stacked else complex(width + PANEL_GAP)
+    page = Box.around([box, Box.at(box.centre + offset, box.size)]).grown(MARGIN)
+    return Scene(title, [first, evolve(second, offset=offset)], page)
+
+
+def _caption(side: str, above: Box) -> Shown:
+    words = _CAPTIONS[side]
+    text = typeset(Label(words, rf"\text{{{words}}}"), CAPTION_POINTS)
+    return Shown(text, complex(above.centre.real, above.bottom - CAPTION_GAP - text.size.imag / 2))
