@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Sets, data_request, open_spec, uses
+from pgmuda.cli.options import Sets, SpecNames, data_request, open_spec, report, uses
 from pgmuda.errors import PgmudaError
-from pgmuda.syntax.diagnostics import SpecError
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -16,17 +15,25 @@ if TYPE_CHECKING:
 
 @uses(request=data_request)
 def check(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC...")],
+    specs: SpecNames,
     request: Request | None,
     sets: Sets = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")] = False,
 ) -> None:
-    """Report every fault in some specs."""
+    """Report every fault in some specs, and warn of what is probably wrong."""
+    from pgmuda.objective.warnings import find_warnings
+
     failed = False
     for name in specs:
         try:
-            open_spec(name, request, sets)
+            warnings = find_warnings(open_spec(name, request, sets))
         except PgmudaError as error:
-            typer.echo(error if isinstance(error, SpecError) else f"error: {error}", err=True)
+            report(error)
+            failed = True
+            continue
+        for warning in warnings:
+            typer.echo(warning, err=True)
+        if strict and warnings:
             failed = True
         else:
             typer.echo(f"{name}: ok")

@@ -6,12 +6,24 @@ from typing import Annotated
 import typer
 
 from pgmuda.cli.check import check
+from pgmuda.cli.compile import compile_
+from pgmuda.cli.elbo import elbo
+from pgmuda.cli.explain import explain
+from pgmuda.cli.fmt import fmt
+from pgmuda.cli.lsp import lsp
+from pgmuda.cli.render import render
 from pgmuda.errors import PgmudaError
 from pgmuda.syntax.diagnostics import SpecError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 app.command(rich_help_panel="Specs")(check)
+app.command(rich_help_panel="Specs")(elbo)
+app.command(rich_help_panel="Specs")(explain)
+app.command(rich_help_panel="Specs")(render)
+app.command("compile", rich_help_panel="Specs")(compile_)
+app.command(rich_help_panel="Specs")(fmt)
+app.command(rich_help_panel="Specs")(lsp)
 
 
 def _version(asked: bool) -> None:

@@ -10,14 +10,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pgmuda.cli.completion import data_names, spec_names
 from pgmuda.errors import PgmudaError
+from pgmuda.syntax.diagnostics import SpecError
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
     from pgmuda.objective.spec import Spec
 
+_SPEC_HELP = "A .pgm file, or the name of a shipped spec."
 SpecName = Annotated[
-    str, typer.Argument(metavar="SPEC", help="A .pgm file, or the name of a shipped spec.")
+    str, typer.Argument(metavar="SPEC", help=_SPEC_HELP, autocompletion=spec_names)
+]
+SpecNames = Annotated[
+    list[str], typer.Argument(metavar="SPEC...", help=_SPEC_HELP, autocompletion=spec_names)
 ]
 Sets = Annotated[
     list[str] | None,
@@ -26,8 +32,8 @@ Sets = Annotated[
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to stdout.")]
 
 
-def _data(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Data")
+def _data(flag: str, metavar: str, text: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Data", **more)
 
 
 DataDir = Annotated[Path | None, _data("--data-dir", "DIR", "Default: $PGMUDA_DATA.")]
@@ -73,7 +79,8 @@ def _parameters(
 
 def data_request(
     data: Annotated[
-        list[str] | None, _data("--data", "NAME|PATH", "A named set, a file or a folder.")
+        list[str] | None,
+        _data("--data", "NAME|PATH", "A named set, a file or a folder.", autocompletion=data_names),
     ] = None,
     label: Annotated[list[str] | None, _data("--label", "COL,...", "What to predict.")] = None,
     domain: Annotated[str | None, _data("--domain", "COL", "Each row's domain.")] = None,
@@ -141,6 +148,11 @@ def open_spec(name: str, request: Request | None, sets: list[str] | None) -> Spe
     from pgmuda.objective.spec import load_spec
 
     return load_spec(name, overrides=pairs(sets))
+
+
+def report(error: PgmudaError) -> None:
+    """Print an error, for a command that goes on to its next spec."""
+    typer.echo(error if isinstance(error, SpecError) else f"error: {error}", err=True)
 
 
 def write(text: str, output: Path | None) -> None:

@@ -56,19 +56,20 @@ _TRIANGLE = Parameter("scale_tril", "cholesky", 1)
 _CONCENTRATION = Parameter("concentration", "positive", 1)
 _RATE = Parameter("rate", "positive")
 _OWN = "pgmuda.runtime:"
+_FULL_NORMAL, _CATEGORICAL = _OWN + "FullNormal", _OWN + "Categorical"
 
 for _family in (
     Family("Normal", ("real",), (_LOC, _SCALE), "dist.Normal", True, "normal"),
-    Family("MultivariateNormal", ("real",), (_LOC, _TRIANGLE), _OWN + "FullNormal", False, "normal"),
+    Family("MultivariateNormal", ("real",), (_LOC, _TRIANGLE), _FULL_NORMAL, False, "normal"),
     Family("LogNormal", ("positive",), (_LOC, _SCALE), "dist.LogNormal", True, "positive"),
-    Family("Categorical", ("class",), (_CLASS_PROBS, _LOGITS), _OWN + "Categorical", False, "class"),
+    Family("Categorical", ("class",), (_CLASS_PROBS, _LOGITS), _CATEGORICAL, False, "class"),
     Family("Bernoulli", ("binary",), (_COIN_PROBS, _LOGITS), "dist.Bernoulli", True, "binary"),
     Family("Poisson", ("count",), (_RATE,), "dist.Poisson", True, "count"),
     Family("Dirichlet", ("simplex",), (_CONCENTRATION,), "dist.Dirichlet", False, "simplex"),
     Family("Beta", ("unit", "sticks"), (_ONES, _ZEROS), "dist.Beta", True, "beta"),
     Family("StickBreaking", ("sticks",), (_ZEROS, _ONES), _OWN + "StickBreaking", False, "beta"),
-    Family("Uniform", ("class",), (), _OWN + "Categorical", False, "class"),
-    Family("posterior", ("class",), (), _OWN + "Categorical", False, "class"),
+    Family("Uniform", ("class",), (), _CATEGORICAL, False, "class"),
+    Family("posterior", ("class",), (), _CATEGORICAL, False, "class"),
 ):  # fmt: skip
     register_family(_family)
 

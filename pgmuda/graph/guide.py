@@ -55,8 +55,10 @@ def _pattern(
     constraints = nx.DiGraph()
     constraints.add_nodes_from(kept)
     constraints.add_edges_from((p, n) for n in kept for p in reads.get(n, ()) if p in kept)
+    # A written factor cannot take more parents, so only what follows it can depend on it.
+    early = set(reads).union(*reads.values())
     rank = {
-        name: (len(variable.plates), variable.role != "label", position)
+        name: (len(variable.plates), variable.role != "label", name not in early, position)
         for position, (name, variable) in enumerate(model.variables.items())
     }
     guide: dict[str, Factor] = {}

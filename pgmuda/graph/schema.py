@@ -1,11 +1,12 @@
 """What a spec asks of its data, and what the data answers."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 from attrs import field, frozen
 
 Kind = Literal["real", "positive", "unit", "binary", "count", "class", "simplex", "sticks"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 Role = Literal["input", "observed", "label", "domain", "latent", "deterministic"]
 
 ROLE_BY_NAME: dict[str, Role] = {"x": "input", "y": "label", "d": "domain"}

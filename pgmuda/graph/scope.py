@@ -108,7 +108,7 @@ def in_order_of_use(
         if len(names) > 1 or graph.has_edge(names[0], names[0]):
             listed = ", ".join(f"`{name}`" for name in names)
             how = "are defined by each other" if names[1:] else "is defined by itself"
-            error = fault(f"{listed} {how}", bindings[names[0]].span, "write its value out")
+            error = fault(f"{listed} {how}", bindings[names[0]].span, "break the circle")
             faults.extend(error.diagnostics)
         yield from ((name, error) for name in names)
 

@@ -1,7 +1,7 @@
 """Settles each variable's role, plates and type."""
 
 from collections.abc import Mapping
-from typing import cast, get_args
+from typing import cast
 
 from attrs import evolve
 
@@ -11,7 +11,7 @@ from pgmuda.graph.draft import Draft
 from pgmuda.graph.families import FAMILIES
 from pgmuda.graph.formulas import Formulas
 from pgmuda.graph.model import Plate, Stage, Variable
-from pgmuda.graph.schema import ROLE_BY_NAME, Kind, Role, Schema, Type
+from pgmuda.graph.schema import KINDS, ROLE_BY_NAME, Kind, Role, Schema, Type
 from pgmuda.graph.scope import Scope, in_order_of_use, mentioned
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
@@ -162,7 +162,7 @@ def _typed(variable: Variable, draft: Draft, scope: Scope, schema: Schema) -> Va
 def _likely_kind(name: str, draft: Draft) -> Kind:
     written = draft.declarations[name].type if name in draft.declarations else None
     for part in t.descend(written):
-        if isinstance(part, t.Name) and part.text in get_args(Kind):
+        if isinstance(part, t.Name) and part.text in KINDS:
             return cast(Kind, part.text)
     return (_implied(name, draft) or Type("real")).kind
 
@@ -179,7 +179,7 @@ def _implied(name: str, draft: Draft) -> Type | None:
 def _read_type(expr: t.Expr, scope: Scope) -> Type:
     sizes = expr.indices if isinstance(expr, t.Index) else ()
     word = expr.base if isinstance(expr, t.Index) else expr
-    kind = cast(Kind, o.lookup(word, dict.fromkeys(get_args(Kind)), "type").function.text)
+    kind = cast(Kind, o.lookup(word, dict.fromkeys(KINDS), "type").function.text)
     if isinstance(expr, t.Call):
         raise fault("sizes go in square brackets", expr.span, f"write `{kind}[8]`")
     if len(sizes) > (1 if kind in COUNTED else 3):

@@ -34,7 +34,8 @@ def read_objective(model: Model, faults: Faults) -> tuple[Weighted, ...]:
             for sign, written, call in _split(line, scope):
                 weight: t.Expr = ONE
                 with faults.caught():
-                    weight = read_weight(written if sign > 0 else t.Negation(written), scope)
+                    signed = written if sign > 0 else t.Negation(written, span=written.span)
+                    weight = read_weight(signed, scope)
                 with faults.caught():
                     term = TERMS[call.function.text](call, model)
                     if weight != t.Number(0):
@@ -93,7 +94,7 @@ def _split(expr: t.Expr, scope: Scope) -> Iterator[tuple[int, t.Expr, t.Call]]:
             for sign, weight, call in _split(rest, scope):
                 divided = evolve(expr, left=weight, right=factor)
                 yield outer * sign, divided if operator == "/" else times(factor, weight), call
-        case t.Name() | t.Call() if _has_term(expr, scope) or not _is_weight(expr, scope):
+        case t.Name(name) | t.Call(t.Name(name)) if name in TERMS or not _is_weight(expr, scope):
             yield 1, ONE, o.lookup(expr, TERMS, "term")
         case _:
             raise fault(

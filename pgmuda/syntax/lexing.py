@@ -9,6 +9,9 @@ MAX_NESTING = 20
 MAX_OPERATORS = 100
 MAX_NAME = 100
 
+NAME = r"[^\W\d][\w\u0300-\u036f]*"
+"""The grammar's name, for tools that must read text which does not parse."""
+
 _OPERATORS = {"PIPE", "PLUS", "MINUS", "TIMES", "POWER"}
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 

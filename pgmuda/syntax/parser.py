@@ -35,7 +35,8 @@ def parse(source: Source) -> tuple[Node, ...]:
         raise fault(message, evolve(NOWHERE, source=source), "check that this file is a spec")
     lines = source.text.split("\n")
     faults: list[Diagnostic] = []
-    while len(faults) < MAX_SYNTAX_FAULTS:
+    # Each fault costs another pass, so a long text gets fewer.
+    while len(faults) < MAX_SYNTAX_FAULTS and len(faults) * len(source.text) < MAX_CHARACTERS:
         try:
             statements = _parse("\n".join(lines), source, "start")
         except SpecError as error:
