@@ -3,32 +3,48 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-import networkx as nx
+from attrs import evolve
 
 from pgmuda.graph.model import Factor, Model, Plate, Variable
 from pgmuda.graph.networks import read_pipeline
 from pgmuda.graph.scope import Scope
-from pgmuda.graph.settings import OPTIMIZER_OPTIONS, OPTIMIZERS, SETTINGS
+from pgmuda.graph.settings import OPTIMIZERS, SETTINGS
 from pgmuda.objective.bound import pattern_name
 from pgmuda.objective.maximize import objective_lines
-from pgmuda.objective.spec import Spec
+from pgmuda.objective.spec import Spec, parse_spec
 from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.syntax.printer import show
 
 INDENT = "    "
 WIDEST_COLUMN = 40
 """A longer cell does not push its neighbours' columns out."""
+MOST_TRIED_SINGLY = 12
 
 
 def expand(spec: Spec) -> str:
+    """A derived factor of `q` is written out if that changes no guide, and is else a comment."""
+    written: dict[str, Factor] = {}
+    waiting = _steady(spec.model)
+    while waiting:
+        singly = [{name: f} for name, f in waiting.items() if len(waiting) <= MOST_TRIED_SINGLY]
+        safe = next(
+            (more for more in (waiting, *singly) if _keeps_guides(spec, written | more)), {}
+        )
+        written |= safe
+        waiting = {name: f for name, f in waiting.items() if safe and name not in safe}
+    return _text(spec, written)
+
+
+def _text(spec: Spec, derived: Mapping[str, Factor]) -> str:
     model = spec.model
     sections = [
         [f"model {_title(model.name)}", *_bindings(model.constants, "const ")],
         _Declarations(model).write(),
-        [*_block("p", _factors(model, model.p.values())), *_block("q", _guide(model))],
+        [*_block("p", _factors(model, model.p.values())), *_block("q", _guide(model, derived))],
         _bindings(model.nets, "net "),
         _block("maximize", [show(line) for line in objective_lines(model)]),
-        _block("train", _aligned([key, f"= {value}"] for key, value in _settings(spec))),
+        _block("train", aligned([key, f"= {value}"] for key, value in _settings(spec))),
         _block("diagram", _bindings(model.diagram)),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
@@ -120,9 +136,8 @@ class _Declarations:
         self.lines.append(INDENT * len(self.open) + line)
 
 
-def _guide(model: Model) -> list[str]:
-    """The written factors and the derived ones. One that varies with the pattern is a comment."""
-    factors = {**model.q, **_fixed_derived(model)}
+def _guide(model: Model, derived: Mapping[str, Factor]) -> list[str]:
+    factors = {**model.q, **derived}
     order = dict.fromkeys([*model.patterns[-1].guide, *model.variables])
     lines = _factors(model, [factors[name] for name in order if name in factors])
     for pattern in model.patterns:
@@ -133,23 +148,30 @@ def _guide(model: Model) -> list[str]:
     return lines
 
 
-def _fixed_derived(model: Model) -> dict[str, Factor]:
-    """The derived factors that can be written without changing the guide of any pattern."""
-    # Writing one could bring back a dropped variable whose own factor is written.
-    if any(pattern.dropped & model.q.keys() for pattern in model.patterns):
-        return {}
-    fixed = {}
-    for name in model.variables.keys() - model.q.keys():
+def _steady(model: Model) -> dict[str, Factor]:
+    """The derived factors that are the same in every pattern that does not observe them."""
+    found = {}
+    for name in model.variables:
         uses = [p.guide.get(name) for p in model.patterns if name not in p.observed]
-        if uses and uses[0] and all(use == uses[0] for use in uses):
-            fixed[name] = uses[0]
-    # A group's factor may pool a label whose own factor reads the group's variable.
-    for component in nx.strongly_connected_components(
-        model.graph([*model.q.values(), *fixed.values()])
-    ):
-        if len(component) > 1:
-            fixed = {name: factor for name, factor in fixed.items() if name not in component}
-    return fixed
+        if name not in model.q and uses and uses[0] and all(use == uses[0] for use in uses):
+            found[name] = uses[0]
+    return found
+
+
+def _keeps_guides(spec: Spec, derived: Mapping[str, Factor]) -> bool:
+    """Writing a factor can reorder the others, revive a dropped variable or close a cycle."""
+
+    def guides(model: Model) -> list[list[Factor]]:
+        return [
+            [evolve(f, derived=False, via=None) for f in p.guide.values()] for p in model.patterns
+        ]
+
+    try:
+        return guides(parse_spec(_text(spec, derived), spec.model.schema).model) == guides(
+            spec.model
+        )
+    except SpecError:
+        return False
 
 
 def _factors(model: Model, factors: Iterable[Factor]) -> list[str]:
@@ -160,7 +182,7 @@ def _factors(model: Model, factors: Iterable[Factor]) -> list[str]:
         family = factor.family.name + (f"({given})" if given else "")
         return [arrow + factor.child, f"~ {family}", f"via {network}" if network else ""]
 
-    return _aligned(map(cells, factors), gap="  ")
+    return aligned(map(cells, factors), gap="  ")
 
 
 def _settings(spec: Spec) -> Iterator[tuple[str, str]]:
@@ -176,17 +198,17 @@ def _settings(spec: Spec) -> Iterator[tuple[str, str]]:
         # Quotes keep a default word from being read as a constant of the same name.
         shadowed = default in spec.model.values and key != "alternate"
         yield key, written.get(key, f'"{default}"' if shadowed else default)
-    yield from ((k, written[k]) for k in OPTIMIZER_OPTIONS if k in written and k not in own)
 
 
 def _bindings(bindings: Mapping[str, t.Binding], keyword: str = "") -> list[str]:
-    return _aligned(
+    return aligned(
         [keyword + name, f"= {show(binding.value)}{_as(binding.latex)}"]
         for name, binding in bindings.items()
     )
 
 
-def _aligned(rows: Iterable[list[str]], gap: str = " ") -> list[str]:
+def aligned(rows: Iterable[list[str]], gap: str = " ") -> list[str]:
+    """The rows of a table, with their columns padded."""
     table = list(rows)
     widths = [
         max((len(cell) for cell in column if len(cell) <= WIDEST_COLUMN), default=0)

@@ -11,13 +11,13 @@ _LOWER = (
     "varsigma sigma tau upsilon phi chi psi omega epsilon vartheta varphi varpi varrho"
 )
 _UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-_COMMANDS = {
+GREEK_COMMANDS = {
     **dict(zip("αβγδεζηθικλμνξπρςστυφχψωϵϑϕϖϱ", _LOWER.split(), strict=True)),
     **dict(zip("ΓΔΘΛΞΠΣΥΦΨΩ", _UPPER.split(), strict=True)),
     "\N{MICRO SIGN}": "mu",
     "\N{SCRIPT SMALL L}": "ell",
 }
-_SPELLED = {word: letter for letter, word in _COMMANDS.items()}
+_SPELLED = {word: letter for letter, word in GREEK_COMMANDS.items()}
 # TeX has no commands for the Greek letters that look like Latin ones.
 _LOOKALIKES = str.maketrans("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo")
 _ACCENTS = {"hat": "hat", "bar": "bar", "tilde": "tilde"}
@@ -43,7 +43,7 @@ def latex_symbol(model: Model, name: str) -> str:
     variable = model.variables.get(name)
     if variable and variable.latex:
         return variable.latex
-    return latex_name(name, bold=variable is not None and _is_vector(variable))
+    return latex_name(name, bold=variable is not None and is_vector(variable))
 
 
 def latex_name(name: str, *, bold: bool = False) -> str:
@@ -67,7 +67,7 @@ def latex_text(text: str) -> str:
     return "".join(map(_text_character, unicodedata.normalize("NFC", text)))
 
 
-def _is_vector(variable: Variable) -> bool:
+def is_vector(variable: Variable) -> bool:
     kind, shape = variable.type.kind, variable.type.shape
     if kind == "class":
         return False
@@ -79,7 +79,7 @@ def _split(head: str) -> tuple[str, str]:
     stem, digits = head.rstrip("0123456789"), head[len(head.rstrip("0123456789")) :]
     if stem in _SPELLED:
         return _SPELLED[stem], digits
-    greek = head[0] in _COMMANDS and head[1:].isascii()
+    greek = head[0] in GREEK_COMMANDS and head[1:].isascii()
     if greek or len(stem) == 1 or re.fullmatch("[zhuvw][xydst]", stem):
         return head[0], head[1:]
     return head, ""
@@ -87,14 +87,14 @@ def _split(head: str) -> tuple[str, str]:
 
 def _letters(text: str, font: str, bold: bool = False) -> str:
     """One letter as a symbol, several as a word in `font`."""
-    text = unicodedata.normalize("NFKD", text) if not set(text) <= set(_COMMANDS) else text
+    text = unicodedata.normalize("NFKD", text) if not set(text) <= set(GREEK_COMMANDS) else text
     text = "".join(c for c in text.translate(_LOOKALIKES) if not unicodedata.combining(c))
     if text.isascii() and (text.isdigit() or (len(text) == 1 and text != "_")):
         return rf"\mathbf{{{text}}}" if bold else text
     pieces = []
-    for greek, run in groupby(text, _COMMANDS.__contains__):
+    for greek, run in groupby(text, GREEK_COMMANDS.__contains__):
         if greek:
-            commands = "".join("\\" + _COMMANDS[char] for char in run)
+            commands = "".join("\\" + GREEK_COMMANDS[char] for char in run)
             pieces.append(rf"\boldsymbol{{{commands}}}" if bold else commands)
         else:
             word = "".join(map(_word_character, run))
@@ -115,8 +115,8 @@ def _text_character(char: str) -> str:
         return " "
     if char.isascii() and char.isprintable():
         return char
-    if char in _COMMANDS:
-        return rf"\ensuremath{{\{_COMMANDS[char]}}}"
+    if char in GREEK_COMMANDS:
+        return rf"\ensuremath{{\{GREEK_COMMANDS[char]}}}"
     base, *marks = unicodedata.normalize("NFD", char.translate(_LOOKALIKES))
     if base.isascii() and base.isalpha() and set(marks) <= set(_TEXT_ACCENTS):
         for mark in marks:

@@ -1,10 +1,28 @@
 """What a graph says about dependence."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Set
 
 import networkx as nx
+from attrs import frozen
 
-from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.model import Factor, Model, Pattern
+
+PRIME = "′"
+"""After a name: the same variable in another member of its plate."""
+
+
+@frozen
+class Independence:
+    """`left ⊥ right | given`."""
+
+    left: tuple[str, ...]
+    right: tuple[str, ...]
+    given: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        claim = f"{', '.join(self.left)} ⊥ {', '.join(self.right)}"
+        return f"{claim} | {', '.join(self.given)}" if self.given else claim
 
 
 def random_graph(model: Model, factors: Iterable[Factor]) -> nx.DiGraph:
@@ -17,10 +35,68 @@ def random_graph(model: Model, factors: Iterable[Factor]) -> nx.DiGraph:
 
 
 def boundary(graph: nx.DiGraph, name: str, known: Set[str]) -> set[str]:
-    """The smallest part of `known` that d-separates `name` from the rest of it.
+    """The smallest part of `known` that d-separates `name` from the rest of it."""
+    return {node for node in _reached(graph, name, known) if node in known}
 
-    This is Shachter's Bayes ball (1998): the known variables that the ball visits.
+
+def implied_independences(model: Model) -> list[Independence]:
+    """Those that hold outright, then each variable's from its non-descendants given its parents.
+
+    Every other independence of `p` follows from the second kind.
     """
+    graph = random_graph(model, model.p.values())
+    if model.group_plate and not graph.degree(model.domain):
+        # It only names the group, and the claims are about one group.
+        graph.remove_node(model.domain)
+    names = list(graph)
+    unmodelled = frozenset(names) - model.p.keys()
+    above: dict[str, frozenset[str]] = {}
+    for name in nx.topological_sort(graph):
+        own = unmodelled if name in unmodelled else frozenset([name])
+        above[name] = own.union(*(above[parent] for parent in graph.pred[name]))
+    unrelated = defaultdict(list)
+    for name in names:
+        unrelated[tuple(n for n in names if above[n].isdisjoint(above[name]))].append(name)
+    found = []
+    covered: set[tuple[str, str]] = set()
+    for right, left in unrelated.items():
+        if not covered.issuperset((a, b) for a in left for b in right):
+            found.append(Independence(tuple(left), right))
+            covered.update((b, a) for a in left for b in right)
+    for name in names:
+        parents = graph.pred[name]
+        rest = tuple(n for n in names if name not in above[n] and n not in parents)
+        if parents and rest:
+            found.append(Independence((name,), rest, tuple(parents)))
+    return found
+
+
+def omitted_dependences(model: Model, pattern: Pattern) -> dict[str, tuple[str, ...]]:
+    """What the posterior of each variable depends on and its `q` factor does not read.
+
+    A variable is compared with the data and with those before it in the guide. Its own name with
+    a prime means that it depends on other rows, through a shared variable that comes after it.
+    """
+    graph = random_graph(model, model.p.values())
+    known, found = set(pattern.observed), {}
+    for name, factor in pattern.guide.items():
+        plates, reached = model.variables[name].plates, _reached(graph, name, known)
+        missed = (reached & known) - set(model.roots(factor.parents))
+        if not factor.parents or not plates:
+            # Free parameters are fitted to their own data, and so depend on all of it.
+            missed -= pattern.observed
+        omitted = model.in_reading_order(missed)
+        later = (reached - known) & pattern.guide.keys()
+        if factor.parents and any(plates - model.variables[other].plates for other in later):
+            omitted.append(name + PRIME)
+        if omitted:
+            found[name] = tuple(omitted)
+        known.add(name)
+    return found
+
+
+def _reached(graph: nx.DiGraph, name: str, known: Set[str]) -> set[str]:
+    """Shachter's Bayes ball (1998): the variables that a ball from `name` visits."""
     parents, children = graph.pred, graph.succ
     visited: set[tuple[str, bool]] = set()
     waiting = [(name, True)]
@@ -33,4 +109,4 @@ def boundary(graph: nx.DiGraph, name: str, known: Set[str]) -> set[str]:
             waiting += [(child, False) for child in children[node]]
         if from_child != (node in known):
             waiting += [(parent, True) for parent in parents[node]]
-    return {node for node, _ in visited if node in known}
+    return {node for node, _ in visited}

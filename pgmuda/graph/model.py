@@ -15,6 +15,7 @@ from pgmuda.syntax.source import NOWHERE, Span
 from pgmuda.syntax.tree import Binding, Expr, Side
 
 Level = Literal["global", "group", "row"]
+_READING_ORDER: list[Role] = ["input", "observed", "label", "latent", "deterministic", "domain"]
 
 
 @frozen
@@ -170,6 +171,15 @@ class Model:
                 seen[name] = None
                 waiting += self.variables[name].reads[::-1]
         return tuple(name for name in seen if self.variables[name].definition is None)
+
+    def in_reading_order(self, names: Iterable[str]) -> list[str]:
+        """Inputs, then other data, latents and the domain, as formulas list them."""
+        return sorted(set(names), key=self._reading_rank.__getitem__)
+
+    @cached_property
+    def _reading_rank(self) -> dict[str, int]:
+        names = (name for role in _READING_ORDER for name in self.with_role(role))
+        return {name: position for position, name in enumerate(names)}
 
     def level(self, name: str) -> Level:
         """Where a variable lives, in a model whose plates can be trained."""

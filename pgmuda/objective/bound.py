@@ -1,5 +1,6 @@
 """The evidence lower bound of each pattern, as a list of terms."""
 
+from collections.abc import Sequence, Set
 from typing import Literal
 
 import networkx as nx
@@ -68,6 +69,14 @@ def derive_bound(model: Model, pattern: Pattern) -> Bound:
         else:
             terms.append(BoundTerm("kl", name, over((*parents, *q.parents))))
     return Bound(pattern, tuple(terms), pattern_name(model, pattern.hidden))
+
+
+def bound_symbol(notation: Notation, observed: Set[str] | None, weights: Sequence[str] = ()) -> str:
+    """The bound of the rows that have `observed`, or with None each row's own."""
+    seen = notation.symbols(notation.model.in_reading_order(observed or ()))
+    inside = "; ".join(filter(None, [seen, ", ".join(weights)]))
+    name = notation.script("L", "ELBO")
+    return f"{name}({inside})" if inside else name
 
 
 def pattern_name(model: Model, hidden: frozenset[str]) -> str:

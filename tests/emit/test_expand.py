@@ -2,9 +2,11 @@ import pytest
 from attrs import evolve
 
 from pgmuda.emit.expand import expand
+from pgmuda.emit.pyro.module import emit_module
 from pgmuda.graph.layers import shipped_specs
 from pgmuda.graph.schema import Schema, Type
 from pgmuda.graph.settings import SETTINGS
+from pgmuda.objective.notation import Notation
 from pgmuda.objective.spec import load_spec, parse_spec
 from pgmuda.syntax.source import NOWHERE
 from tests.random_specs import random_spec
@@ -40,7 +42,7 @@ AWKWARD = {
     "keywords and shadowed defaults": """
         const exact = 2, rate = 1e-5, auto = 3
         model → train → x ~ Normal(scale = exact)
-        train { optimizer = sgd(lr = rate); clip = 3; betas = (0.1, 0.2) }
+        train { optimizer = sgd(lr = rate); clip = 3 }
     """,
 }
 
@@ -76,7 +78,8 @@ def check_round_trip(spec):
     again = parse_spec(text, spec.model.schema)
     assert meaning(again) == meaning(spec), text
     assert expand(again) == text
-    return again
+    if Notation(spec.model).by_rows:
+        assert emit_module(again) == emit_module(spec)
 
 
 @pytest.mark.parametrize("name", shipped_specs())

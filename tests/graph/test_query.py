@@ -71,7 +71,7 @@ def test_queries_on_shipped_specs(name, query, holds):
 
 
 def test_a_deterministic_node_is_known_when_its_inputs_are():
-    model = parse_spec("f := exp(a); f → b; f → c; b, c → x").model
+    model = parse_spec("latent a; f := exp(a); f → b; f → c; b, c → x").model
     assert ask(model, "b ⊥ c | a").holds and not ask(model, "b ⊥ c").holds
 
 

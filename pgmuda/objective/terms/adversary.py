@@ -47,6 +47,12 @@ class Adversary(Term):
             notation, notation.log(notation.density("D", [self.guessed], self.reads))
         )
 
+    def remark(self, notation: Notation) -> str:
+        return (
+            f"{notation.inline('D')} is a discriminator, which maximizes its own term "
+            "whatever that term's weight."
+        )
+
     def evidence(self, planner: Planner, stream: Stream, weight: str) -> list[Step]:
         """What the discriminator reads. A label is the model's own prediction, on every row."""
         return [

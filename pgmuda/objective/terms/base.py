@@ -53,7 +53,11 @@ class Term(ABC):
         return select(self.model, self.rows)
 
     def over_rows(self, notation: Notation, body: str) -> str:
-        return notation.expect(notation.word(self.rows), body)
+        return notation.expect(notation.word(self.rows) if notation.by_rows else "", body)
+
+    def remark(self, notation: Notation) -> str:
+        """Sentences that explain the formula's own symbols, with maths in `notation.inline`."""
+        return ""
 
     def part(self, step: Step, adversarial: bool = False) -> list[Part]:
         return [Part(self.title, step, ONE, adversarial)]
@@ -66,7 +70,7 @@ class Term(ABC):
 
     @abstractmethod
     def plan(self, planner: Planner, weight: str) -> list[Part]:
-        """`weight` is code. Only an adversary needs it, to scale the gradient that it sends back."""
+        """`weight` is code. Only an adversary needs it, to scale the gradient it sends back."""
 
 
 TERMS: dict[str, type[Term]] = {}

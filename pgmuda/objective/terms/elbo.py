@@ -5,7 +5,7 @@ from collections import defaultdict
 from pgmuda.graph import options as o
 from pgmuda.graph.schema import Stream
 from pgmuda.graph.scope import Scope
-from pgmuda.objective.bound import BoundTerm, derive_bound
+from pgmuda.objective.bound import BoundTerm, bound_symbol, derive_bound
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner, View
@@ -52,16 +52,26 @@ class Elbo(Term):
         return self.scope.fold(times(kl, own))
 
     def formula(self, notation: Notation) -> str:
-        patterns = dict.fromkeys(self.hidden(stream) for stream in self.streams)
+        patterns = {self.hidden(stream) for stream in self.streams}
+        seen = self.model.pattern(min(patterns)).observed if len(patterns) == 1 else None
         given = [
-            f"{notation.symbol(o.name.id)} = {notation.expression(o.value)}"
+            f"{notation.expression(o.name)} = {notation.expression(o.value)}"
             for o in self.call.options
-            if o.name.text != "hide"
+            if o.name.text != "hide" or seen is None
         ]
-        seen = [n for n, v in self.model.variables.items() if v.from_data]
-        seen = [name for name in seen if not all(name in hidden for hidden in patterns)]
-        inside = "; ".join([notation.symbols(seen), *given])
-        return self.over_rows(notation, notation.call(notation.word("ELBO"), inside))
+        return self.over_rows(notation, bound_symbol(notation, seen, given))
+
+    def remark(self, notation: Notation) -> str:
+        sentences = []
+        if len({self.hidden(stream) for stream in self.streams}) > 1:
+            bound = notation.inline(bound_symbol(notation, None))
+            sentences.append(f"{bound} is the bound for the variables that each row has.")
+        if self.options.keys() - {"hide"}:
+            sentences.append(
+                "Within a bound, the weight kl multiplies the terms of all unobserved variables, "
+                "and a weight that is named after a variable multiplies that variable's terms."
+            )
+        return " ".join(sentences)
 
     def prepare(self, planner: Planner) -> None:
         planner.summed |= {(stream, self.hidden(stream)) for stream in self.streams}

@@ -1,0 +1,107 @@
+"""A spec's maths as text, LaTeX, Markdown or JSON."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from pgmuda.emit.breaking import Breaker
+from pgmuda.emit.document import Display, document
+from pgmuda.emit.latex_display import COLUMN, aligned_rows, environment
+from pgmuda.emit.latex_notation import LatexNotation
+from pgmuda.emit.symbols import latex_text
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.spec import Spec
+
+TEXT_WIDTH = 88
+NOTEBOOK_WIDTH = 450
+"""In points."""
+
+_TEXT_BREAKER = Breaker(len, space=1, indent=4, tex=False, term_per_line=True)
+_PREAMBLE = r"""\documentclass{article}
+\usepackage{amsmath, amssymb}
+\usepackage[textwidth=%gpt, paperwidth=%gpt, vmargin=72pt]{geometry}
+\allowdisplaybreaks
+\sloppy
+\begin{document}"""
+
+
+def as_json(spec: Spec) -> dict[str, Any]:
+    """The terms of each pattern's bound, the labelled pattern first."""
+    return {
+        "patterns": [
+            {
+                "observed": sorted(bound.pattern.observed),
+                "terms": [
+                    {"kind": term.kind, "variable": term.variable, "over": sorted(term.over)}
+                    for term in bound.terms
+                ],
+            }
+            for bound in spec.bounds
+        ]
+    }
+
+
+def text(spec: Spec, steps: bool = False) -> str:
+    """With `steps`, each bound's derivation follows."""
+    lines = [spec.model.name]
+    for section in document(spec, Notation(spec.model), steps):
+        lines += ["", section.title]
+        for part in section.parts:
+            if isinstance(part, Display):
+                lines += ["", *_text_display(part), ""]
+            else:
+                lines += wrapped(part)
+    return "\n".join(lines).replace("\n\n\n", "\n\n").rstrip() + "\n"
+
+
+def latex(spec: Spec, steps: bool = False, standalone: bool = False, width: float = COLUMN) -> str:
+    """Paragraphs whose equations fit `width` points at 10 pt, or a whole file that holds them."""
+    title = latex_text(spec.model.name)
+    lines = [f"% {title}: needs amsmath and amssymb."]
+    for section in document(spec, LatexNotation(spec.model), steps):
+        lines += ["", rf"\paragraph{{{section.title}.}}"]
+        lines += [p if isinstance(p, str) else environment(p, width) for p in section.parts]
+    if standalone:
+        opening = [_PREAMBLE % (width, width + 144), rf"\section*{{{title}}}"]
+        lines = [*opening, *lines[1:], "", r"\end{document}"]
+    return "\n".join(lines) + "\n"
+
+
+def markdown(spec: Spec, steps: bool = False) -> str:
+    """For a notebook, whose maths lies between dollar signs."""
+    blocks = []
+    for section in document(spec, LatexNotation(spec.model), steps):
+        blocks.append(f"**{section.title}**")
+        for part in section.parts:
+            if isinstance(part, Display):
+                rows = " \\\\\n".join(row.text for row in aligned_rows(part, NOTEBOOK_WIDTH))
+                part = f"$$\n\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n$$"
+            blocks.append(part)
+    return "\n\n".join(blocks) + "\n"
+
+
+def wrapped(prose: str, indent: str = "  ", hanging: str = "") -> list[str]:
+    return textwrap.wrap(
+        prose,
+        TEXT_WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _text_display(display: Display) -> Iterator[str]:
+    margin = " " * 4
+    widest = max(len(equation.left) for equation in display.equations)
+    column = widest if widest <= TEXT_WIDTH // 4 else 0
+    for equation in display.equations:
+        if equation.left and not column:
+            lefts = _TEXT_BREAKER.lines(equation.left, TEXT_WIDTH - len(margin))
+            yield from (margin * (1 + line.indent) + line.text for line in lefts)
+        start = margin + (equation.left if column else "").rjust(column or 1) + " "
+        first, *rest = _TEXT_BREAKER.lines(equation.right, TEXT_WIDTH - len(start) - 2)
+        yield f"{start}{equation.relation} {first.text}"
+        for line in rest:
+            hang = "" if line.text.startswith(("+", "−")) and not line.indent else "  "
+            yield " " * len(start) + hang + margin * line.indent + line.text

@@ -1,0 +1,79 @@
+"""Formulas over plates: an index for each plate, and sums and products over their members."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from itertools import chain, count
+
+from attrs import field, frozen
+
+from pgmuda.graph.model import Factor, Model
+from pgmuda.objective.notation import Notation
+from pgmuda.syntax import tree as t
+
+
+@frozen
+class Members:
+    notation: Notation
+    letters: Mapping[str, str] = field(factory=dict)
+    """The index of each plate. Without any, the formulas are those of one row."""
+
+    @classmethod
+    def indexed(cls, notation: Notation) -> "Members":
+        """With indices, unless every variable belongs to a row."""
+        layouts = {variable.plates for variable in notation.model.variables.values()}
+        implicit = all(plate.implicit for plate in notation.model.plates.values())
+        flat = implicit or (len(layouts) == 1 and notation.by_rows)
+        return cls(notation, {} if flat else _letters(notation.model))
+
+    def beside(self, name: str) -> Notation:
+        """The notation in which symbols are those of one member of `name`'s plates."""
+        here = self.notation.model.variables[name].plates
+        return self.notation.at({p: i if p in here else "·" for p, i in self.letters.items()})
+
+    def operators(self, operator: str, plates: Set[str]) -> list[str]:
+        """A `Σ` or a `∏` for each of `plates`, outermost first."""
+        notation = self.notation
+        return [
+            notation.over(operator, letter, notation.plate_size(notation.model.plates[plate]))
+            for plate, letter in self.letters.items()
+            if plate in plates
+        ]
+
+    def product(self, factors: Iterable[Factor]) -> str:
+        """The factors of each plate behind its `∏`, with inner plates behind outer ones."""
+        model, order = self.notation.model, list(self.letters)
+        by_plates = defaultdict(list)
+        for factor in factors:
+            plates = model.variables[factor.child].plates.intersection(order)
+            by_plates[plates].append(self.beside(factor.child).factor(factor))
+
+        def rank(plates: frozenset[str]) -> tuple[int, int, list[int]]:
+            # The deepest nest comes last, so that nothing else seems to stand inside it.
+            crossing = len(plates - {model.plates[name].parent for name in plates})
+            depth = max((len(other) for other in by_plates if other & plates), default=0)
+            return crossing, depth, sorted(map(order.index, plates))
+
+        parts: list[str] = []
+        running: list[str] = []
+        for plates in sorted(by_plates, key=rank):
+            signs = self.operators("∏", plates)
+            new = signs[len(running) :] if signs[: len(running)] == running else signs
+            parts.append(" ".join([*new, self.notation.product(by_plates[plates])]))
+            running = signs
+        return self.notation.product(parts)
+
+
+def _letters(model: Model) -> dict[str, str]:
+    """`k` for a plate of size K, `g` for the groups, and otherwise the first free letter."""
+    taken = {*model.variables, *model.constants, "p", "q"}
+    wishes = {
+        name: plate.size.id[0].lower() if isinstance(plate.size, t.Name) else "g" * bool(plate.by)
+        for name, plate in model.plates.items()
+    }
+    letters = {}
+    for name, wish in wishes.items():
+        spare = (letter for letter in "ijkmnl" if letter not in wishes.values())
+        choices = chain([wish] * ("a" <= wish <= "z"), spare, (f"i{n}" for n in count(1)))
+        letters[name] = next(letter for letter in choices if letter not in taken)
+        taken.add(letters[name])
+    return letters

@@ -1,0 +1,67 @@
+from pgmuda.cli.explain import count_parameters
+from pgmuda.emit.costs import training_costs
+from pgmuda.emit.explain import explain
+from pgmuda.graph.layers import shipped_specs
+from pgmuda.objective.spec import load_spec, parse_spec
+
+SMALL = """
+input x : real[3]; label y : class[4]; latent z : real[2]
+y, z → x ~ Normal(scale = 1) via linear
+q { x → y via linear; x, y → z via linear }
+"""
+
+
+def test_costs_share_passes_between_terms():
+    costs = training_costs(parse_spec(SMALL))
+    passes = [(p.network, p.repeats) for p in costs.passes]
+    assert ("q(y | x)", "") in passes and ("p(x | y, z)", "4 classes of y") in passes
+    users = [t.name for t in costs.terms if passes.index(("q(y | x)", "")) in t.passes]
+    assert {"elbo: kl(y)", "log q(y)"} <= set(users)
+
+
+def test_costs_follow_the_settings():
+    def estimators(**settings):
+        terms = training_costs(parse_spec(SMALL, overrides=settings)).terms
+        return {term.name: term.estimator for term in terms}
+
+    assert estimators()["elbo: kl(z)"] == "closed-form KL; exact sum over y"
+    assert estimators(kl="sampled")["elbo: kl(z)"].startswith("sampled KL")
+    assert "sum-and-sample over y" in estimators(estimator="sample")["elbo: loglik(x)"]
+    assert "Gumbel draw of y" in estimators(estimator="gumbel")["elbo: loglik(x)"]
+
+
+def test_a_labelled_bound_reuses_a_branch():
+    spec = parse_spec(SMALL + "maximize { elbo(source); elbo(source, hide = y) }")
+    labelled = training_costs(spec).terms[0].estimator
+    assert "the true y's branch" in labelled and "sum over y" not in labelled
+
+
+def test_named_networks_and_discriminators_are_passes():
+    spec = parse_spec(
+        "net trunk = mlp(8); f := trunk(x); d → z → x; q { f → z }\n"
+        "maximize { elbo; -adversary(z → d) }"
+    )
+    assert {"f := trunk(x)", "discriminator_d"} <= {p.network for p in training_costs(spec).passes}
+
+
+def test_every_shipped_spec_is_explained():
+    for name in shipped_specs():
+        assert "Independences" in explain(load_spec(name))
+
+
+def test_parameters_are_counted_as_by_hand():
+    p_y, p_x, q_y, q_z = 4, (4 + 2 + 1) * 3, (3 + 1) * 4, (3 + 4 + 1) * 2 * 2
+    assert sum(count_parameters(parse_spec(SMALL)).values()) == p_y + p_x + q_y + q_z
+
+
+def test_counting_never_runs_an_outside_network():
+    spec = parse_spec('input x : real[3]\nz → x via python("no.such.module:Net")')
+    assert "outside network" in count_parameters(spec)
+
+
+def test_the_command(cli):
+    assert "Give --data" in cli("explain", "vdat")[1]
+    assert "h → x ← z ← d" in cli("explain", "vdat", "h _|_ d | x")[1]
+    assert parse_spec(cli("explain", "vdat", "--expand", "--set", "steps=5")[1]).settings.steps == 5
+    code, _, error = cli("explain", "vdat", "h ⊥ d", "--expand")
+    assert code == 1 and "no query" in error
