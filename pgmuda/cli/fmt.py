@@ -45,7 +45,7 @@ def _format(path: Path, check: bool) -> bool:
     piped = str(path) == "-"
     if not piped and path.suffix != ".pgm":
         raise PgmudaError(f"{path} is not a .pgm file; give the path of a spec")
-    source = Source("<stdin>", sys.stdin.read()) if piped else Source.read(path)
+    source = Source.decode("<stdin>", sys.stdin.buffer) if piped else Source.read(path)
     text = format_spec(source)
     if piped and not check:
         typer.echo(text, nl=False, color=True)

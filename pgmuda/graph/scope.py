@@ -80,7 +80,8 @@ class Scope:
 
     def variable(self, expr: t.Expr) -> Variable:
         if not isinstance(expr, t.Name):
-            raise fault(f"expected a variable, not `{show(expr)}`", expr.span, "write its name")
+            fix = "write a variable's name; `:=` gives a formula one"
+            raise fault(f"expected a variable, not `{show(expr)}`", expr.span, fix)
         if expr.id in self.values and expr.id not in self.variables:
             raise fault(f"`{expr.id}` is a constant", expr.span, "name a variable")
         if expr.id not in self.variables:

@@ -68,7 +68,7 @@ def _phases(expr: t.Expr, scope: Scope) -> tuple[tuple[str, int], ...]:
         call = o.lookup(item, dict.fromkeys(("networks", "priors", "all")), "phase")
         return call.function.text, o.Signature({}, o.whole(), 1, 1).read(call, scope)[0][0]
 
-    return () if expr == t.Name("none") else o.several(phase)(expr, scope)
+    return () if scope.fold(expr) == t.Name("none") else o.several(phase)(expr, scope)
 
 
 def _estimator(expr: t.Expr, scope: Scope) -> dict[str | None, str]:

@@ -80,8 +80,10 @@ def _roles(draft: Draft) -> dict[str, Role]:
             fix = "remove the declaration, since the definition settles its type"
             draft.faults.add(f"`{name}` is both declared and defined", binding.name.span, fix)
         written[name] = "deterministic"
-    by_name = ROLE_BY_NAME | ({"d": "latent"} if "domain" in written.values() else {})
-    roles = {name: written.get(name) or by_name.get(name, "latent") for name in draft.mentions}
+    by_name = dict(ROLE_BY_NAME)
+    if "domain" in written.values():
+        del by_name["d"]
+    roles: dict[str, Role] = {n: written.get(n) or by_name.get(n, "latent") for n in draft.mentions}
     for role, most in (("domain", 1), ("label", MAX_LABELS)):
         for name in [name for name in roles if roles[name] == role][most:]:
             fix = "declare it `observed`" if most == 1 else "join real labels into one vector"

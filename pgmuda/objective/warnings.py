@@ -26,8 +26,9 @@ MOST_GIGABYTES = 4
 
 
 def find_warnings(spec: Spec) -> list[Diagnostic]:
-    checks = (_unused_names, _idle_latents, _idle_parents, _blind_predictors, _blind_guides)
-    return in_order(warning for check in (*checks, _large_sums) for warning in check(spec))
+    checks = [_unused_names, _idle_latents, _idle_parents, _idle_guides]
+    checks += [_blind_predictors, _blind_guides, _large_sums]
+    return in_order(warning for check in checks for warning in check(spec))
 
 
 def _warning(message: str, span: Span, fix: str) -> Diagnostic:
@@ -46,8 +47,10 @@ def _unused_names(spec: Spec) -> Iterator[Diagnostic]:
             uses.subtract(name.id for name in node.names)
     named = [("constant", binding.name) for binding in model.constants.values()]
     named += [("network", binding.name) for binding in model.nets.values()]
-    for role, word in (("deterministic", "node"), ("input", "input"), ("label", "label")):
-        named += [(word, t.Name(n, span=model.variables[n].span)) for n in model.with_role(role)]
+    for variable in model.variables.values():
+        if variable.role in ("deterministic", "input", "label"):
+            what = "node" if variable.definition else variable.role
+            named.append((what, t.Name(variable.name, span=variable.span)))
     for what, name in named:
         # An extended spec may hold names for others to use.
         if not uses[name.id] and name.span.source == spec.source:
@@ -56,13 +59,18 @@ def _unused_names(spec: Spec) -> Iterator[Diagnostic]:
             )
 
 
+def _in_objective(model: Model) -> set[str]:
+    names = {name for line in objective_lines(model) for name in mentioned(line)}
+    return names & model.variables.keys()
+
+
 def _idle_latents(spec: Spec) -> Iterator[Diagnostic]:
     model = spec.model
     graph = model.graph([*model.p.values(), *model.q.values()])
     useful = {name for name, variable in model.variables.items() if variable.from_data}
     if not useful:
         return
-    useful |= {name for line in objective_lines(model) for name in mentioned(line) if name in graph}
+    useful |= _in_objective(model)
     useful = set().union(*nx.bfs_layers(graph.reverse(copy=False), useful))
     for name in model.with_role("latent"):
         if name not in useful:
@@ -82,6 +90,15 @@ def _idle_parents(spec: Spec) -> Iterator[Diagnostic]:
                 message = f"`{parent}` has no effect on `{factor.child}`: no parameter reads it"
                 fix = "leave a parameter out so that it is learned, or remove the arrow"
                 yield _warning(message, factor.span, fix)
+
+
+def _idle_guides(spec: Spec) -> Iterator[Diagnostic]:
+    model = spec.model
+    observed = set(model.with_role("input", "observed", "domain"))
+    for name in (observed & model.q.keys()) - _in_objective(model):
+        message = f"`{name}` is always observed, so the bound ignores its factor in `q`"
+        fix = f"turn the arrow round, or score it with `log q({name})`"
+        yield _warning(message, model.q[name].span, fix)
 
 
 def _blind_predictors(spec: Spec) -> Iterator[Diagnostic]:

@@ -1,6 +1,8 @@
 """A spec's text, and places in it."""
 
+from io import TextIOWrapper
 from pathlib import Path
+from typing import BinaryIO
 
 from attrs import field, frozen
 
@@ -19,12 +21,18 @@ class Source:
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            with path.open(encoding="utf-8-sig") as file:
-                return cls(str(path), file.read(MAX_CHARACTERS + 1), path)
-        except UnicodeDecodeError:
-            raise PgmudaError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+            with path.open("rb") as file:
+                return cls.decode(str(path), file, path)
         except OSError as error:
             raise PgmudaError(f"cannot read {path}: {error.strerror}; check the path") from None
+
+    @classmethod
+    def decode(cls, name: str, file: BinaryIO, path: Path | None = None) -> "Source":
+        try:
+            with TextIOWrapper(file, "utf-8-sig") as text:
+                return cls(name, text.read(MAX_CHARACTERS + 1), path)
+        except UnicodeDecodeError:
+            raise PgmudaError(f"{name} is not UTF-8 text; save it again as UTF-8") from None
 
 
 @frozen

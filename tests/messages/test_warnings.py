@@ -29,6 +29,7 @@ def test_shipped_specs_are_quiet(name):
         "x → y; x → z; maximize { elbo - penalty(z) }",
         "f := tanh(z); latent z; z → x ~ Normal(f, 1)",
         "a → b",
+        "d → z → x; q { z → d }; maximize { elbo + log q(d) }",
         "latent a, b, c : class[99]; a, b, c → x via mlp(256); train { estimator = sample }",
     ],
 )

@@ -136,5 +136,5 @@ def test_a_failed_write_leaves_the_spec_whole(cli, tmp_path, monkeypatch):
 
 
 def test_standard_input_goes_to_standard_output(cli, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.StringIO("z->x"))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"z->x")))
     assert cli("fmt", "-") == (0, "z → x\n", "")
