@@ -12,6 +12,10 @@ class DataError(PgmudaError, ValueError):
     """Data that is missing, damaged, ambiguous or unfit for the spec."""
 
 
+class TrainingError(PgmudaError):
+    """A run that cannot go on, or whose result is not to be trusted."""
+
+
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """Offer the nearest of `known`, else `otherwise`, else list them. Empty if there are none."""
     by_folded = {name.casefold(): name for name in known}

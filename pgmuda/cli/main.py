@@ -12,6 +12,7 @@ from pgmuda.cli.explain import explain
 from pgmuda.cli.fmt import fmt
 from pgmuda.cli.lsp import lsp
 from pgmuda.cli.render import render
+from pgmuda.cli.train import train
 from pgmuda.errors import PgmudaError
 from pgmuda.syntax.diagnostics import SpecError
 
@@ -24,6 +25,9 @@ app.command(rich_help_panel="Specs")(render)
 app.command("compile", rich_help_panel="Specs")(compile_)
 app.command(rich_help_panel="Specs")(fmt)
 app.command(rich_help_panel="Specs")(lsp)
+
+
+app.command(rich_help_panel="Runs")(train)
 
 
 def _version(asked: bool) -> None:

@@ -30,6 +30,7 @@ Sets = Annotated[
     typer.Option("--set", metavar="K=V", help="Override a constant, a network or a setting."),
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to stdout.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: CUDA if present.")]
 
 
 def _data(flag: str, metavar: str, text: str, **more: Any) -> Any:

@@ -22,6 +22,8 @@ class Step:
     inputs: tuple[Step, ...] = field(repr=False)
     name: str = ""
     """Without one, a step that is used once is written where it is used."""
+    hint: str = ""
+    """Its name if it turns out to be used more than once."""
     rank: str | None = "0"
     """The axes of one row's value, as code. None for what is no tensor, and cannot be sliced."""
     per_row: bool = False

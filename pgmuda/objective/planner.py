@@ -145,6 +145,7 @@ class Planner:
         self, step: Step, known: frozenset[str] = frozenset(), detach: bool = False
     ) -> Step:
         """Sum over every axis of `step`, but take the true branch of the `known` labels."""
+        hint = step.name or step.hint
         while step.axes:
             *rest, axis = step.axes
             where = f"dim={axis.dim}" + (f", rank={step.rank}" if step.rank != "0" else "")
@@ -153,11 +154,11 @@ class Planner:
                 rest += [other for other in axis.weight.axes if other not in rest]
                 code, inputs = f"rt.expect({{0}}, {{1}}, {where})", [step, weight]
             elif self.estimator(axis.variable) == "sample":
-                code, inputs = f"{{0}}.narrow({axis.dim}, 0, 1)", [step]
+                code, inputs = f"rt.pick({{0}}, {where})", [step]
             else:
                 code, inputs = f"rt.pick({{0}}, {{1}}, {where})", [step, self.data(axis.variable)]
             axes = tuple(sorted(rest, key=lambda other: other.order))
-            step = self.step(code, *inputs, axes=axes, rank=step.rank)
+            step = self.step(code, *inputs, axes=axes, rank=step.rank, hint=f"expected_{hint}")
         return step
 
     def mean(
@@ -179,7 +180,8 @@ class Planner:
             rows = frozenset(streams)
             code = "{rows}.mean({0}" + (", among={among}" if rows != among else "")
             code += ", evenly=True)" if evenly else ")"
-            means.append(self.step(code, step, rows=rows, among=among, per_row=False))
+            hint = f"mean_{step.name or step.hint}"
+            means.append(self.step(code, step, rows=rows, among=among, per_row=False, hint=hint))
         return self.total(means)
 
     def mean_of(
@@ -218,8 +220,8 @@ class Planner:
         if source is None:
             data = self.data(name)
             if view.augment and name in self.model.with_role("input"):
-                hint = f"{name}_augmented"
-                return self.call(view.augment, data, key=view.copy, name=hint, rank=data.rank)
+                code, hint = f"{view.augment}({{0}}, event_dim={data.rank})", f"{name}_augmented"
+                return self.step(code, data, key=view.copy, name=hint, rank=data.rank)
             return data
         rank = self.vocabulary.rank(name)
         if isinstance(source, str):

@@ -16,8 +16,8 @@ ROW = "row number"
 """Stands among a factor's inputs for each row's position in the data. No variable has a space."""
 
 _TAKEN = (
-    "self torch nn dist pyro rt batch draws row rows size groups len max super l I O _ "
-    "loc scale scale_tril logits probs rate concentration concentration0 concentration1 Tensor"
+    "self torch nn dist pyro rt batch draws row rows size group groups len prior super l I O _ "
+    "loc scale scale_tril logits probs rate concentration concentration0 concentration1 Tensor Distribution"
 )
 _SPACES = {"real": "Real", "positive": "Positive", "unit": "Real", "binary": "Binary"}
 _SPACES |= {"count": "Count", "class": "Classes", "simplex": "Simplex", "sticks": "Simplex"}

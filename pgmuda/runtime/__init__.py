@@ -1,1 +1,48 @@
-"""What generated code imports."""
+"""What generated code imports, as `rt`."""
+
+from pgmuda.runtime.augment import Augment
+from pgmuda.runtime.batch import Batch, Belief, Rows
+from pgmuda.runtime.conv import Conv, Deconv
+from pgmuda.runtime.dense import MLP, Linear
+from pgmuda.runtime.discriminators import class_score, value_score
+from pgmuda.runtime.draws import Draws, squared_error
+from pgmuda.runtime.estimators import (
+    class_weights,
+    draw_each,
+    every_class,
+    every_class_beyond,
+    expect,
+    gumbel,
+    log_ratio,
+    pick,
+    sum_and_sample,
+    two_draws,
+)
+from pgmuda.runtime.families import Categorical, FullNormal, StickBreaking, kl
+from pgmuda.runtime.functions import (
+    choose,
+    constant,
+    fill,
+    imported,
+    row_mean,
+    row_std,
+    row_sum,
+    standardize,
+)
+from pgmuda.runtime.network import Network
+from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum
+from pgmuda.runtime.outside import Python, Torchvision
+from pgmuda.runtime.pooling import Pool
+from pgmuda.runtime.sites import expose, simulate
+from pgmuda.runtime.spaces import (
+    Binary,
+    Cholesky,
+    Classes,
+    Count,
+    Positive,
+    Real,
+    Simplex,
+    broadcast_spaces,
+)
+from pgmuda.runtime.stage import Block, Socket, Stage
+from pgmuda.runtime.table import Table

@@ -1,0 +1,51 @@
+"""The plain, unweighted bound of a trained model."""
+
+import math
+
+import torch
+
+from pgmuda.data.dataset import Rows
+from pgmuda.emit.pyro.terms import bound_method_name
+from pgmuda.objective.streams import missing
+from pgmuda.training.inference import evaluating
+from pgmuda.training.store import Store
+from pgmuda.training.trained import Trained
+
+MOST_ROWS = 32_768
+MOST_VALUES = 1 << 21
+FEWEST_ROWS = 256
+
+
+def plain_bound(trained: Trained, rows: Rows) -> tuple[float, float]:
+    """The mean bound per training row in the data's own units, and its standard error.
+
+    Small data is passed over several times, to average the guide's noise; large data is sampled.
+    """
+    spec, model = trained.spec, trained.spec.model
+    store = Store(rows, model, trained.device)
+    classes = [f.child for f in model.patterns[-1].guide.values() if f.family.kl_group == "class"]
+    branches = math.prod(min(100, (model.variables[n].type.shape or (1,))[0]) for n in classes)
+    budget = max(FEWEST_ROWS, min(MOST_ROWS, MOST_VALUES // (store.width * branches)))
+    mean = variance = 0.0
+    gpus = [trained.device] if trained.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), evaluating(trained.module, trained.device):
+        torch.manual_seed(0)
+        for stream, members in rows.streams().items():
+            bound = next(b for b in spec.bounds if b.pattern.hidden == missing(model, stream))
+            method = getattr(trained.module, bound_method_name(bound, spec.bounds))
+            share = len(members) / len(rows)
+            wanted, index = max(FEWEST_ROWS // 4, round(budget * share)), store.tensor(members)
+            passes = min(64, wanted // len(members))
+            if not passes:
+                index = index[torch.randperm(len(index))[:wanted].to(index.device)]
+            chunks = store.chunks(index.repeat(max(1, passes)), branches)
+            values = torch.cat([batch.flat(method(batch)) for batch in chunks]).double()
+            # With every row seen, only the spread between passes is error.
+            spread = values.view(passes, -1).var(0).mean() if passes > 1 else values.var()
+            units = [
+                name for name in bound.pattern.observed if name in model.p and name != model.domain
+            ]
+            jacobian = sum(map(trained.manifest.codec.log_jacobian, sorted(units)))
+            mean += share * (float(values.mean()) + jacobian)
+            variance += share**2 * float(spread) / len(values)
+    return mean, math.sqrt(variance)

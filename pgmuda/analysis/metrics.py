@@ -1,0 +1,58 @@
+"""`metrics.json`: a trained model's scores beside the baseline's, its bound and its signs."""
+
+import math
+from typing import Any
+
+from pgmuda.analysis.baseline import linear_baseline
+from pgmuda.analysis.evidence import plain_bound
+from pgmuda.analysis.prediction import estimate, point
+from pgmuda.analysis.scores import metric_of, score
+from pgmuda.analysis.signs import signs
+from pgmuda.data.dataset import Dataset
+from pgmuda.errors import TrainingError
+from pgmuda.training.trained import Trained
+
+FEWEST_JUDGED_STEPS = 500
+"""A shorter run is a trial, whose predictor may not have left its start."""
+
+
+def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any]:
+    """The top-level scores are the first label's; with several, `labels` has each one's."""
+    model, exam, steps = trained.spec.model, dataset.test, trained.spec.settings.steps
+    found = estimate(trained, exam.rows) if len(exam.rows) else {}
+    by_label = {}
+    for label, own in found.items():
+        kind = model.variables[label].type.kind
+        baseline = linear_baseline(model, label, dataset.train, exam.rows)
+        ours, theirs = (
+            score(exam, label, kind, point(trained, label, one), dataset.codec.domains)
+            if one
+            else {}
+            for one in (own, baseline)
+        )
+        by_label[label] = ours | {
+            "baselines": {"linear": theirs.get("target")},
+            "linear": theirs,
+            "signs": signs(dataset, label, own, baseline),
+        }
+    elbo, error = plain_bound(trained, dataset.train)
+    if not math.isfinite(elbo):
+        raise TrainingError("the trained model's bound is not finite. Try a lower learning rate.")
+    collapsed = any(scores["signs"].get("collapsed") for scores in by_label.values())
+    first = model.variables[model.labels[0]].type.kind if model.labels else None
+    return {
+        "status": "collapsed" if collapsed and steps >= FEWEST_JUDGED_STEPS else "finished",
+        "metric": metric_of(first) if first else None,
+        "target": None,
+        "source": None,
+        "domains": {},
+        "baselines": {"linear": None},
+        **next(iter(by_label.values()), {}),
+        **({"labels": by_label} if len(by_label) > 1 else {}),
+        "elbo": elbo,
+        "elbo_error": error if math.isfinite(error) else None,
+        "steps": steps,
+        "seconds": seconds,
+        "seed": trained.manifest.seed,
+        "device": str(trained.device),
+    }

@@ -1,0 +1,133 @@
+"""What a trained model says of some rows, those of unseen domains included."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from attrs import evolve, frozen
+from numpy.typing import NDArray
+
+from pgmuda.data.dataset import Rows
+from pgmuda.errors import DataError
+from pgmuda.graph.model import Factor
+from pgmuda.objective.plan import in_order
+from pgmuda.objective.planner import Planner
+from pgmuda.objective.vocabulary import ROW, Vocabulary
+from pgmuda.training.inference import DRAWS, Survey, beliefs, pools_of
+from pgmuda.training.store import Store
+from pgmuda.training.trained import Trained
+
+
+@frozen(eq=False)
+class Estimate:
+    """Encoded, as the model sees it. For a class, `mean` holds the probabilities."""
+
+    mean: NDArray[Any]
+    spread: NDArray[Any] | None
+
+
+def estimate(
+    trained: Trained,
+    rows: Rows,
+    domains: Sequence[str] = (),
+    method: Literal["predict", "infer"] = "predict",
+) -> dict[str, Estimate]:
+    """The labels (`predict`) or all other unknowns (`infer`). `domains` names `rows.domain`."""
+    model, seen = trained.spec.model, len(trained.manifest.codec.domains)
+    wanted = model.labels if method == "predict" else model.with_role("latent", "deterministic")
+    planner = Planner(Vocabulary(model), trained.spec.settings, "predict")
+    steps = in_order(
+        planner.value(name, planner.blind)
+        if model.variables[name].definition
+        else planner.predictive(name, planner.blind)
+        for name in wanted
+    )
+    codes = {step.code for step in steps}
+    if planner.data(ROW).code in codes:
+        raise DataError(
+            "this guide has free parameters for each training row, so it says nothing of other "
+            "rows; give its factors a parent, as in `q { x → z }`, and train again"
+        )
+    strange = (rows.domain < 0) | (rows.domain >= seen)
+    if strange.any():
+        if model.domain and planner.data(model.domain).code in codes:
+            _admit(trained, rows, domains, [step.factor for step in steps if step.factor], planner)
+        else:
+            rows = evolve(rows, domain=np.where(strange, 0, rows.domain))
+    draws = DRAWS if any(not axis.variable for step in steps for axis in step.axes) else 1
+    found = beliefs(trained.module, Store(rows, model, trained.device), method, draws=draws)
+    return {
+        name: Estimate(
+            belief.mean.cpu().numpy(),
+            None if belief.variance is None else belief.variance.sqrt().cpu().numpy(),
+        )
+        for name, belief in found.items()
+    }
+
+
+def _admit(
+    trained: Trained, rows: Rows, domains: Sequence[str], factors: list[Factor], planner: Planner
+) -> None:
+    """Give unseen domains their pooled summaries, if those are all that the model needs."""
+    codec, model = trained.manifest.codec, trained.spec.model
+    known = ", ".join(codec.domains[:12]) + ", ..." * (len(codec.domains) > 12)
+    if (rows.domain < 0).any():
+        column = f"a column `{codec.domain_column}`" if codec.domain_column else "it"
+        raise DataError(f"this model needs each row's domain. Add {column}, with one of: {known}")
+    words = planner.vocabulary
+    users = [f for f in factors if model.domain in words.inputs(f)]
+    pooled = users and all(
+        f.pool and model.domain not in f.parents and not words.reads_domain(f.stages) for f in users
+    )
+    defined = any(model.domain in words.inputs(n) for n in model.with_role("deterministic"))
+    if not pooled or defined:
+        names = ", ".join(domains[len(codec.domains) :][:12]) or "a new domain"
+        raise DataError(
+            f"training never saw the domain {names}, and this model learns parameters for each "
+            f"domain (it knows {known}). Add these rows to the training data without labels, "
+            "and train again: they then become a target."
+        )
+    store = Store(rows, model, trained.device)
+    index = torch.arange(len(store), device=trained.device)
+    pools = [pool for pool in pools_of(trained.module) if pool.groups == len(codec.domains)]
+    for pool in pools:
+        # Until its turn comes, a pool only has to have a row for each new domain.
+        pool.extension = pool.summaries.new_zeros(
+            int(rows.domain.max()) + 1, pool.summaries.shape[1]
+        )
+    for pool in pools:
+        survey = Survey(trained.module, store, index)
+        pool.extend([survey[name] for name in pool.reads], survey.group)
+
+
+def point(trained: Trained, label: str, found: Estimate) -> NDArray[Any]:
+    """As an exam holds its answers: class positions, or numbers in the data's own units."""
+    kind = trained.spec.model.variables[label].type.kind
+    if kind == "class":
+        return found.mean.argmax(-1)
+    if kind == "binary":
+        return (found.mean > 0.5).astype(float)
+    return trained.manifest.codec.decode(label, found.mean)
+
+
+def prediction_columns(trained: Trained, found: dict[str, Estimate]) -> dict[str, NDArray[Any]]:
+    """In the user's labels and units: `prediction`, with `probability_<class>` or `spread`."""
+    codec, columns = trained.manifest.codec, {}
+    several = sum(len(codec.columns(label)) for label in found) > 1
+    for label, own in found.items():
+        suffixes = [f"_{column}" * several for column in codec.columns(label)]
+        if classes := codec.classes(label):
+            columns[f"prediction{suffixes[0]}"] = codec.decode(label, own.mean.argmax(-1))
+            for name, chance in zip(classes, own.mean.T, strict=True):
+                columns[f"probability{suffixes[0]}_{name}"] = chance
+            continue
+        means = codec.decode(label, own.mean).reshape(len(own.mean), -1)
+        if len(suffixes) != means.shape[1]:
+            suffixes = [f"{suffixes[0]}_{position}" for position in range(means.shape[1])]
+        binary = trained.spec.model.variables[label].type.kind == "binary"
+        extra = own.mean if binary or own.spread is None else codec.decode_spread(label, own.spread)
+        for suffix, mean, more in zip(suffixes, means.T, extra.reshape(means.shape).T, strict=True):
+            columns[f"prediction{suffix}"] = mean
+            columns[f"{'probability' if binary else 'spread'}{suffix}"] = more
+    return columns

@@ -1,0 +1,56 @@
+"""Scores on an exam. This is the only code that reads a target's labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmuda.data.dataset import Exam
+from pgmuda.graph.schema import Kind
+
+
+def metric_of(kind: Kind) -> str:
+    return "accuracy" if kind in ("class", "binary") else "squared_error"
+
+
+def score(
+    exam: Exam, label: str, kind: Kind, predicted: NDArray[Any], domains: Sequence[str]
+) -> dict[str, Any]:
+    """Each domain's mean, and unweighted means over domains. None where nothing is labelled."""
+    values = _row_scores(exam.answers.get(label), predicted, kind)
+    position = exam.rows.domain % (len(domains) + 1)
+
+    def by_domain(chosen: NDArray[np.bool_]) -> dict[str, float]:
+        chosen = chosen & ~np.isnan(values)
+        counts = np.bincount(position[chosen])
+        sums = np.bincount(position[chosen], values[chosen])
+        names = [*domains, "unknown"]
+        return {names[at]: float(sums[at] / counts[at]) for at in np.flatnonzero(counts)}
+
+    target = by_domain(exam.rows.target)
+    source = by_domain(~exam.rows.target)
+    every = by_domain(np.ones(len(values), bool))
+    groups = {
+        name: _mean([every[d] for d in members if d in every])
+        for name, members in exam.groups.items()
+    }
+    return {
+        "metric": metric_of(kind),
+        "target": _mean(list(target.values())),
+        "source": _mean(list(source.values())),
+        "domains": every,
+    } | ({"groups": groups} if groups else {})
+
+
+def _row_scores(answers: NDArray[Any] | None, predicted: NDArray[Any], kind: Kind) -> NDArray[Any]:
+    if answers is None:
+        return np.full(len(predicted), np.nan)
+    if kind == "class":
+        return np.where(answers == -1, np.nan, 100.0 * (answers == predicted))
+    gaps = (answers.reshape(len(answers), -1) - predicted.reshape(len(answers), -1)).astype(float)
+    return 100 * (1 - np.abs(gaps)).mean(1) if kind == "binary" else np.square(gaps).sum(1)
+
+
+def _mean(values: list[float]) -> float | None:
+    return float(np.mean(values)) if values else None

@@ -1,0 +1,50 @@
+"""Signs of trouble that need no target label."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmuda.analysis.prediction import Estimate
+from pgmuda.data.dataset import Dataset
+
+COLLAPSED, VARIED = 0.97, 0.85
+"""A collapse: one class has the first share, where it should have less than the second."""
+
+
+def signs(
+    dataset: Dataset, label: str, found: Estimate, baseline: Estimate | None
+) -> dict[str, Any]:
+    rows, classes = dataset.test.rows, dataset.codec.classes(label)
+    watched = rows.target if rows.target.any() else np.ones(len(rows), bool)
+    ours = found.mean[watched]
+    theirs = baseline.mean[watched] if baseline else None
+    if not classes:
+        varied = theirs is not None and min(ours.std(0).min(), theirs.std(0).min()) > 0
+        if theirs is None or not varied:
+            return {}
+        correlation = np.mean(_standard(ours) * _standard(theirs))
+        return {"baseline_correlation": float(correlation)}
+    shares = _shares(ours.argmax(-1), len(classes))
+    labelled = np.flatnonzero(dataset.train.known[label])
+    source = _shares(dataset.train.values[label][labelled], len(classes))
+    result: dict[str, Any] = {
+        "predicted_shares": dict(zip(map(str, classes), shares.tolist(), strict=True)),
+        "source_shares": dict(zip(map(str, classes), source.tolist(), strict=True)),
+    }
+    expected = source.max()
+    if theirs is not None:
+        result["baseline_agreement"] = float(np.mean(ours.argmax(-1) == theirs.argmax(-1)))
+        # A target may truly hold one class; the baseline then tends to say so too.
+        expected = max(expected, _shares(theirs.argmax(-1), len(classes)).max())
+    return result | {
+        "collapsed": bool(len(ours) >= 30 and shares.max() > COLLAPSED and expected < VARIED)
+    }
+
+
+def _shares(positions: NDArray[Any], classes: int) -> NDArray[Any]:
+    return np.bincount(positions, minlength=classes) / max(1, len(positions))
+
+
+def _standard(values: NDArray[Any]) -> NDArray[Any]:
+    return (values - values.mean(0)) / values.std(0)

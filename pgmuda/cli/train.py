@@ -1,0 +1,53 @@
+"""`pgmuda train`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pgmuda.cli.options import Device, Sets, SpecName, data_request, pairs, uses
+from pgmuda.errors import PgmudaError, TrainingError
+
+if TYPE_CHECKING:
+    from pgmuda.data.load import Request
+
+
+@uses(request=data_request)
+def train(
+    spec: SpecName,
+    request: Request | None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    steps: Annotated[int | None, typer.Option(min=1, help="Default: the spec's.")] = None,
+    sets: Sets = None,
+    device: Device = None,
+    out: Annotated[Path | None, typer.Option(help="Default: a new folder under runs/.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run in --out, or the latest one.")
+    ] = False,
+) -> None:
+    """Train a spec, score it beside a linear baseline, and write the run folder."""
+    if request is None:
+        raise PgmudaError("train needs --data: a file, a folder, or a name from `pgmuda data`")
+    from pgmuda.api.train import train as run_training
+    from pgmuda.cli.progress import ProgressBar
+    from pgmuda.cli.tables import print_scores
+
+    overrides = pairs(sets) | ({"steps": str(steps)} if steps else {})
+    bar = ProgressBar()
+    try:
+        run = run_training(
+            spec, request, overrides, seed=seed, device=device, out=out, resume=resume, observer=bar
+        )
+    except KeyboardInterrupt:
+        if bar.folder:
+            bar.tell(f"Stopped. To continue, repeat the command with --out {bar.folder} --resume")
+        raise typer.Exit(130) from None
+    print_scores(run.metrics, run.trained.manifest.codec.targets)
+    typer.echo(f"Run folder: {run.path}")
+    if run.metrics["status"] == "collapsed":
+        raise TrainingError(
+            "the predictor collapsed: it gives nearly every row one class. "
+            "Add `log q(y)` or `balance(y)` to the objective, or raise their weights."
+        )

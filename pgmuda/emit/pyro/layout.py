@@ -1,0 +1,96 @@
+"""Lays generated code out as a formatter would, without needing one."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+
+WIDTH = 88
+INDENT = "    "
+
+_PIECE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.""")
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [INDENT + line if line else "" for line in lines]
+
+
+def docstring(text: str) -> list[str]:
+    """Paragraphs are separated by blank lines. Any text stays text."""
+    safe = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    safe = safe.replace("\\", "\\\\").replace('"', '\\"')
+    lines = [part for line in safe.split("\n") for part in _fill(line) or [""]]
+    if len(lines) == 1:
+        return [f'"""{lines[0]}"""']
+    return [f'"""{lines[0]}', *lines[1:], '"""']
+
+
+def comment(text: str) -> list[str]:
+    return [f"# {line}" for line in _fill("".join(c if c.isprintable() else " " for c in text))]
+
+
+def method(signature: str, doc: str, body: Iterable[str]) -> list[str]:
+    return ["", f"def {signature}:", *indented([*docstring(doc), *body])]
+
+
+def lay_out(lines: Iterable[str]) -> str:
+    """Break the lines of code that are too long."""
+    done, in_docstring = [], False
+    for line in lines:
+        quotes = line.count('"""') - line.count('\\"""')
+        prose = in_docstring or quotes or line.lstrip().startswith("#")
+        in_docstring ^= quotes == 1
+        done += [line] if prose else _broken(line)
+    return "\n".join(done) + "\n"
+
+
+def _fill(text: str) -> list[str]:
+    return textwrap.wrap(text, WIDTH - 14, break_long_words=False, break_on_hyphens=False)
+
+
+def _outermost(code: str) -> Iterator[tuple[int, str]]:
+    """Each character that is outside all strings and brackets, those brackets included."""
+    depth = 0
+    for match in _PIECE.finditer(code):
+        piece = match.group()
+        depth -= piece in ")]}"
+        if depth == 0 and len(piece) == 1:
+            yield match.start(), piece
+        depth += piece in "([{"
+
+
+def _split(code: str, places: list[int]) -> list[str]:
+    parts = (code[a:b] for a, b in zip([0, *places], [*places, len(code)], strict=True))
+    return [part.strip() for part in parts]
+
+
+def _broken(line: str) -> list[str]:
+    if len(line) <= WIDTH:
+        return [line]
+    margin = line[: len(line) - len(line.lstrip())]
+    marks = list(_outermost(line))
+    sums = [at for at, piece in marks if piece in "+-" and line[at - 1 : at + 2].strip() == piece]
+    sums = [at for at in sums if line[:at].strip()]
+    head = re.match(r' *(return |\w+ = |"(?:\\.|[^"\\])*": )', line)
+    if sums and head:
+        comma = "," * line.endswith(",")
+        body = line[head.end() : len(line) - len(comma)]
+        parts = _split(body, [at - head.end() for at in sums])
+        inside = [piece for part in parts for piece in _broken(margin + INDENT + part)]
+        return [f"{head.group()}(", *inside, f"{margin}){comma}"]
+    opens = [at for at, piece in marks if piece in "([{"]
+    closes = [at for at, piece in marks if piece in ")]}"]
+    pairs = [(a, b) for a, b in zip(opens, closes, strict=False) if _holds_items(line, a, b)]
+    if not pairs:
+        return [line]
+    start, end = max(pairs, key=lambda pair: pair[1] - pair[0])
+    body = line[start + 1 : end]
+    items = _split(body, [at + 1 for at, piece in _outermost(body) if piece == ","])
+    inside = [p for item in items if item for p in _broken(f"{margin}{INDENT}{item.rstrip(',')},")]
+    return [line[: start + 1], *inside, margin + line[end:]]
+
+
+def _holds_items(line: str, start: int, end: int) -> bool:
+    """Whether a trailing comma is harmless between these brackets."""
+    attached = line[start - 1].isalnum() or line[start - 1] in "_)]"
+    commas = any(piece == "," for _, piece in _outermost(line[start + 1 : end]))
+    return end > start + 1 and {"(": attached or commas, "[": not attached, "{": True}[line[start]]

@@ -1,0 +1,69 @@
+"""The plan of a whole objective, and of its phases."""
+
+from attrs import evolve, frozen
+
+from pgmuda.graph.families import POSTERIOR
+from pgmuda.graph.formulas import PARAM, SHARED_PARAM
+from pgmuda.graph.model import Factor
+from pgmuda.graph.schema import Stream
+from pgmuda.objective.maximize import Weighted
+from pgmuda.objective.plan import Part, in_order
+from pgmuda.objective.planner import Planner
+from pgmuda.objective.spec import Spec
+from pgmuda.objective.streams import streams_of
+from pgmuda.objective.vocabulary import Vocabulary
+from pgmuda.objective.weights import times, weight_code
+from pgmuda.syntax.diagnostics import fault
+
+
+@frozen
+class TrainingPlan:
+    parts: tuple[tuple[Weighted, Part], ...]
+    """Each part under a name of its own, with its whole weight as its factor."""
+    streams: tuple[Stream, ...]
+    """Those that any term reads."""
+
+    @property
+    def prior_parts(self) -> list[Part]:
+        """The parts that the priors' parameters touch."""
+        return [
+            part
+            for _, part in self.parts
+            if any(step.factor and reads_priors(step.factor) for step in in_order([part.step]))
+        ]
+
+
+def is_prior(factor: Factor) -> bool:
+    """Whether a factor is one of `p`'s tables, or a root with parameters."""
+    free = any(expr in (PARAM, SHARED_PARAM) for expr in factor.given.values())
+    table = bool(factor.learned) and factor.via is None
+    return factor.side == "p" and (table or (free and not factor.parents))
+
+
+def reads_priors(factor: Factor) -> bool:
+    return is_prior(factor) or factor.family is POSTERIOR
+
+
+def plan_training(spec: Spec, vocabulary: Vocabulary) -> TrainingPlan:
+    planner = Planner(vocabulary, spec.settings, "train")
+    active = [weighted for weighted in spec.objective if weighted.term.streams]
+    for weighted in active:
+        weighted.term.prepare(planner)
+    parts: dict[str, tuple[Weighted, Part]] = {}
+    for weighted in active:
+        term = weighted.term
+        for part in term.plan(planner, weight_code(weighted.weight, "batch.progress")):
+            name, count = part.name, 1
+            while name in parts:
+                count += 1
+                name = f"{part.name} #{count}"
+            factor = term.scope.fold(times(weighted.weight, part.factor))
+            parts[name] = weighted, evolve(part, name=name, factor=factor)
+    if not parts:
+        fix = "give the model a factor for what is observed, or a term for these rows"
+        raise fault("the objective has nothing to learn from this data", spec.model.span, fix)
+    steps = in_order(part.step for _, part in parts.values())
+    used = {stream for step in steps for stream in step.among or step.rows or ()}
+    return TrainingPlan(
+        tuple(parts.values()), tuple(s for s in streams_of(spec.model) if s in used)
+    )

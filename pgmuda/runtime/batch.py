@@ -1,0 +1,87 @@
+"""A batch of rows, in blocks that each come from one stream."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Belief(NamedTuple):
+    """For each row: a mean or class probabilities, and a variance where there is one."""
+
+    mean: Tensor
+    variance: Tensor | None
+
+
+@dataclass
+class Batch:
+    """Every tensor is `(blocks, rows, ...)`, or `(blocks, 1, ...)` if constant within a block."""
+
+    values: dict[str, Tensor]
+    row: Tensor
+    """Each row's position in the data."""
+    streams: Mapping[str, slice]
+    """The blocks of each stream."""
+    sizes: Mapping[str, int]
+    """How many rows each stream has in the whole data."""
+    mass: Tensor
+    """`(blocks, 1)`: how many rows of the data each block stands for."""
+    known: Mapping[str, Tensor]
+    """For each label, where it is observed."""
+    group_size: Tensor
+    total: int
+    progress: Tensor
+    """The share of training that is done."""
+    selections: dict[tuple[str, ...], "Rows"] = field(default_factory=dict, repr=False)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.values[name]
+
+    def rows(self, *streams: str) -> "Rows":
+        if streams not in self.selections:
+            self.selections[streams] = Rows(self, streams)
+        return self.selections[streams]
+
+    def flat(self, value: Tensor, rank: int = 0) -> Tensor:
+        """A value without branches as `(blocks * rows, ...)`."""
+        event = value.shape[value.dim() - rank :]
+        leading = (1,) * (value.dim() - rank - 2)
+        return value.expand(*leading, *self.row.shape, *event).reshape(-1, *event)
+
+    def belief(self, mean: Tensor, variance: Tensor | None = None, rank: int = 1) -> Belief:
+        spread = None if variance is None else self.flat(variance, rank)
+        return Belief(self.flat(mean, rank), spread)
+
+
+class Rows:
+    """Some streams of a batch."""
+
+    def __init__(self, batch: Batch, streams: tuple[str, ...]) -> None:
+        spans = sorted((batch.streams[name].start, batch.streams[name].stop) for name in streams)
+        self.blocks = [block for start, stop in spans for block in range(start, stop)]
+        self.size = sum(batch.sizes[name] for name in streams)
+
+        self.mass = self.of(batch.mass)
+
+    def of(self, value: Tensor, rank: int = 0, within: "Rows | None" = None) -> Tensor:
+        """These rows of a value that was computed on the whole batch, or on `within`."""
+        dim = value.dim() - rank - 2
+        if dim < 0 or value.shape[dim] in (1, len(self.blocks)):
+            return value
+        places = [within.blocks.index(block) for block in self.blocks] if within else self.blocks
+        if places[-1] - places[0] + 1 == len(places):
+            return value.narrow(dim, places[0], len(places))
+        return torch.cat([value.narrow(dim, place, 1) for place in places], dim)
+
+    def mean(self, value: Tensor, among: "Rows | None" = None, evenly: bool = False) -> Tensor:
+        """The mean over the data's rows, however they were sampled. The rest of `among` adds 0.
+
+        With `evenly`, the plain mean over the batch's rows.
+        """
+        among, value = among or self, self.of(value)
+        if evenly:
+            return value.mean() * (len(self.blocks) / len(among.blocks))
+        columns = value.shape[-1] if value.dim() else 1
+        return (value * self.mass).sum() / (among.size * columns)

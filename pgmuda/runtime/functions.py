@@ -1,0 +1,51 @@
+"""What a spec's expressions need beyond plain tensor arithmetic."""
+
+import importlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pgmuda.runtime.spaces import Classes
+
+
+def constant(value: float | Sequence[float], *shape: int) -> Tensor:
+    """A buffer, since a Python number would be copied to the device at every step."""
+    tensor = torch.tensor(value, dtype=torch.get_default_dtype())
+    return nn.Buffer(tensor.expand(shape or tensor.shape).clone(), persistent=False)
+
+
+def fill(value: Tensor, *shape: int) -> Tensor:
+    """Repeat a single entry across a variable's shape."""
+    return value.expand(*value.shape[: -len(shape)], *shape)
+
+
+def row_mean(value: Tensor) -> Tensor:
+    return value.mean(-1, keepdim=True)
+
+
+def row_sum(value: Tensor) -> Tensor:
+    return value.sum(-1, keepdim=True)
+
+
+def row_std(value: Tensor) -> Tensor:
+    return (row_mean((value - row_mean(value)).square()) + 1e-6).sqrt()
+
+
+def standardize(value: Tensor) -> Tensor:
+    return (value - row_mean(value)) / row_std(value)
+
+
+def choose(table: Tensor, index: Tensor, rank: int) -> Tensor:
+    """`table[index]`, where each has batch dims of its own."""
+    chosen = Classes(table.shape[-rank]).encode(index, table.dtype)
+    chosen = chosen.reshape(*chosen.shape, *(1,) * (rank - 1))
+    return (chosen * table).sum(-rank, keepdim=rank == 1)
+
+
+@cache
+def imported(path: str) -> Any:
+    module, _, name = path.partition(":")
+    return getattr(importlib.import_module(module), name)

@@ -1,0 +1,69 @@
+"""Choosing a device, and setting it up for speed."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyro
+import torch
+
+from pgmuda.errors import PgmudaError
+from pgmuda.graph.networks import is_image
+from pgmuda.objective.spec import Spec
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    if name in (None, "auto"):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(str(name))
+    except RuntimeError:
+        raise PgmudaError(f"`{name}` is not a device; use cpu, cuda or cuda:N") from None
+    if device.type not in ("cpu", "cuda"):
+        raise PgmudaError(f"pgmuda does not run on `{device.type}`; use cpu, cuda or cuda:N")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise PgmudaError(
+            f"there is no device `{name}`: torch sees {torch.cuda.device_count()} CUDA device(s). "
+            "Use --device cpu, or leave --device out to take the best one present."
+        )
+    return device
+
+
+def wants_bf16(spec: Spec, device: torch.device) -> bool:
+    """By default only for images: small networks lose more to casts than they gain."""
+    if spec.settings.precision != "auto":
+        return spec.settings.precision == "bf16"
+    if not any(is_image(variable) for variable in spec.model.variables.values()):
+        return False
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def tuned(device: torch.device) -> Iterator[None]:
+    """No argument checks, which wait for the device, and no denormals, which stall a CPU."""
+    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        # glibc would hand every large activation back to the kernel, and fault it in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    checked, benchmark = (
+        torch.distributions.Distribution._validate_args,
+        torch.backends.cudnn.benchmark,
+    )
+    try:
+        with (
+            pyro.validation_enabled(False),
+            torch.cuda.device(device if device.type == "cuda" else -1),
+        ):
+            torch.set_flush_denormal(True)
+            torch.backends.cudnn.benchmark = True
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.backends.cudnn.benchmark = benchmark
+        torch.distributions.Distribution.set_default_validate_args(checked)

@@ -1,0 +1,146 @@
+"""The run folder. Every write is atomic, and nothing in it is ever executed."""
+
+import csv
+import io
+import json
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from attrs import frozen
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from pgmuda.errors import PgmudaError
+
+FORMAT = 1
+RUNS = Path("runs")
+LATEST = RUNS / "latest"
+
+MANIFEST, SPEC, CODE, METRICS = "run.json", "spec.pgm", "model.py", "metrics.json"
+WEIGHTS, CHECKPOINT, HISTORY = "weights.safetensors", "checkpoint.safetensors", "history.csv"
+
+
+@frozen
+class Folder:
+    path: Path
+
+    @classmethod
+    def create(cls, path: Path | None, title: str = "run") -> "Folder":
+        """An empty folder: `path`, or else a new one under `runs/`."""
+        if path is None:
+            stem = re.sub(r"\W+", "-", title.lower())[:60].strip("-")
+            stem += time.strftime("-%Y%m%d-%H%M%S")
+            for number in count(1):
+                path = RUNS / (stem if number == 1 else f"{stem}-{number}")
+                with suppress(FileExistsError):
+                    path.mkdir(parents=True)
+                    break
+        assert path is not None
+        cls.require_free(path)
+        path.mkdir(parents=True, exist_ok=True)
+        return cls(path)
+
+    @staticmethod
+    def require_free(path: Path) -> None:
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            resume = ", or continue it with --resume" if (path / MANIFEST).exists() else ""
+            raise PgmudaError(
+                f"{path} already exists and is never overwritten. Choose another --out{resume}."
+            )
+
+    def mark_latest(self) -> None:
+        """Point `runs/latest` here, where the file system has links."""
+        if self.path.parent.resolve() == RUNS.resolve():
+            with suppress(OSError):
+                link = RUNS / f".latest-{os.getpid()}"
+                link.symlink_to(self.path.resolve().name, target_is_directory=True)
+                if LATEST.is_symlink() or not LATEST.exists():
+                    link.replace(LATEST)
+                link.unlink(missing_ok=True)
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def write(self, name: str, content: str | bytes) -> None:
+        scratch = self.path / f".{name}.partial"
+        try:
+            with scratch.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            scratch.replace(self.path / name)
+        except OSError as error:
+            scratch.unlink(missing_ok=True)
+            raise PgmudaError(
+                f"cannot write {self.path / name}: {error.strerror}. What was saved before is "
+                "intact; make room, then continue with --resume."
+            ) from error
+
+    def write_json(self, name: str, content: Any) -> None:
+        self.write(name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+    def write_tensors(self, name: str, tensors: Mapping[str, Tensor], notes: Any = None) -> None:
+        plain = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
+        self.write(name, safetensors.torch.save(plain, {"notes": json.dumps(notes)}))
+
+    def write_history(self, history: list[dict[str, float]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(dict.fromkeys(key for row in history for key in row)))
+        writer.writeheader()
+        writer.writerows(history)
+        self.write(HISTORY, text.getvalue())
+
+    def read_history(self) -> list[dict[str, float]]:
+        rows = csv.DictReader(io.StringIO(self.read(HISTORY)))
+        try:
+            return [{key: float(cell) for key, cell in row.items() if cell} for row in rows]
+        except (ValueError, TypeError) as error:
+            raise self.damaged(HISTORY, error) from error
+
+    def read(self, name: str) -> str:
+        try:
+            return (self.path / name).read_text(encoding="utf-8")
+        except (OSError, ValueError) as error:
+            raise self.damaged(name, error) from error
+
+    def read_json(self, name: str) -> Any:
+        try:
+            return json.loads(self.read(name))
+        except ValueError as error:
+            raise self.damaged(name, error) from error
+
+    def read_tensors(self, name: str) -> tuple[dict[str, Tensor], Any]:
+        try:
+            with safe_open(self.path / name, "pt") as file:
+                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+                return tensors, json.loads(file.metadata()["notes"])
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise self.damaged(name, error) from error
+
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.has(MANIFEST):
+            raise PgmudaError(f"{self.path} is not a run folder: it has no {MANIFEST}.")
+        manifest = self.read_json(MANIFEST)
+        found = manifest.get("format") if isinstance(manifest, dict) else None
+        if found != FORMAT:
+            raise PgmudaError(
+                f"{self.path} has run format {found}, and this pgmuda reads {FORMAT}. "
+                "Upgrade pgmuda."
+            )
+        return manifest
+
+    def damaged(self, name: str, error: Exception) -> PgmudaError:
+        reason = str(error).partition("\n")[0]
+        fix = (
+            "Delete it and use --resume to start over"
+            if name == CHECKPOINT
+            else "Restore it, or train again"
+        )
+        return PgmudaError(f"{self.path / name} is missing or damaged ({reason}). {fix}.")

@@ -1,0 +1,96 @@
+"""Passes over whole sets of rows, without gradients."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from pgmuda.runtime import Belief, Draws, Pool
+from pgmuda.training.compiled import Module
+from pgmuda.training.devices import tuned
+from pgmuda.training.store import Store
+
+DRAWS = 16
+
+
+@contextmanager
+def evaluating(module: Module, device: torch.device) -> Iterator[None]:
+    training = module.training
+    try:
+        with torch.no_grad(), tuned(device):
+            module.eval()
+            yield
+    finally:
+        module.train(training)
+
+
+def beliefs(
+    module: Module,
+    store: Store,
+    method: Literal["predict", "infer"],
+    index: Tensor | None = None,
+    draws: int = DRAWS,
+) -> dict[str, Belief]:
+    """For each row, what the guide says of the labels (`predict`) or of the rest (`infer`)."""
+    if not hasattr(module, method):
+        return {}
+    with evaluating(module, store.device):
+        parts = [
+            getattr(module, method)(batch, Draws(draws, store.device))
+            for batch in store.chunks(index, draws)
+        ]
+    return {
+        name: Belief(
+            torch.cat([part[name].mean for part in parts]),
+            None if first.variance is None else torch.cat([part[name].variance for part in parts]),
+        )
+        for name, first in parts[0].items()
+    }
+
+
+class Survey:
+    """The model's present view of some rows: what a module's `review(survey)` is handed.
+
+    `survey[name]` is a variable's data (a label holds a placeholder where it is not `known`), or
+    else its mean under the guide (probabilities, for a class), with the labels hidden.
+    """
+
+    def __init__(self, module: Module, store: Store, index: Tensor, progress: float = 1.0) -> None:
+        self.module, self.store, self.index, self.progress = module, store, index, progress
+        self.group, self.target = store.domain[index], store.target[index]
+
+    def __getitem__(self, name: str) -> Tensor:
+        label, _, known = name.partition(" ")
+        if known:
+            return self.known(label).unsqueeze(-1)
+        if name == self.store.model.domain:
+            return self.group
+        if name in self.store.columns:
+            return self.store.read(name, self.index)
+        return self.inferred[name].mean
+
+    def known(self, label: str) -> Tensor:
+        return self.store.known[label][self.index]
+
+    @cached_property
+    def inferred(self) -> dict[str, Belief]:
+        return beliefs(self.module, self.store, "infer", self.index, draws=1)
+
+    @cached_property
+    def predicted(self) -> dict[str, Belief]:
+        return beliefs(self.module, self.store, "predict", self.index, draws=1)
+
+
+def pools_of(module: Module) -> list[Pool]:
+    """In the guide's order, so that each comes after those that it depends on."""
+    return [part for part in module.modules() if isinstance(part, Pool)]
+
+
+def refresh_pools(module: Module, store: Store, index: Tensor) -> None:
+    for pool in pools_of(module):
+        survey = Survey(module, store, index)
+        group = survey.group if pool.groups > 1 else torch.zeros_like(survey.group)
+        pool.refresh([survey[name] for name in pool.reads], group)

@@ -1,0 +1,101 @@
+"""`run.json`: what, with the resolved spec, rebuilds a run's module and reads its data again."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import asdict, evolve, frozen
+
+from pgmuda.data.codec import Codec
+from pgmuda.data.dataset import Dataset, Rows
+from pgmuda.data.load import Request, canonical_name
+from pgmuda.graph.schema import Schema, Stream, Type
+from pgmuda.training.folder import FORMAT, MANIFEST, Folder
+
+
+@frozen
+class Manifest:
+    seed: int
+    schema: Schema
+    codec: Codec
+    rows: int
+    fingerprint: str
+    """Of the training rows, so that a run resumes only on its own data."""
+    request: Request | None
+    """None where the data was in memory."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, request: Request, seed: int) -> "Manifest":
+        rows = dataset.train
+        return cls(
+            seed, dataset.schema, dataset.codec, len(rows), _digest(rows), _portable(request)
+        )
+
+    def write(self, folder: Folder) -> None:
+        schema = self.schema
+        folder.write_json(
+            MANIFEST,
+            {
+                "format": FORMAT,
+                "pgmuda": version("pgmuda"),
+                "seed": self.seed,
+                "rows": self.rows,
+                "fingerprint": self.fingerprint,
+                "request": asdict(self.request) if self.request else None,
+                "data": schema.name,
+                "types": {name: [type_.kind, type_.shape] for name, type_ in schema.types.items()},
+                "streams": [[stream.target, sorted(stream.labels)] for stream in schema.streams],
+                "codec": self.codec.to_json(),
+            },
+        )
+
+    @classmethod
+    def read(cls, folder: Folder) -> "Manifest":
+        stored = folder.read_manifest()
+        try:
+            types = {
+                name: Type(kind, tuple(shape)) for name, (kind, shape) in stored["types"].items()
+            }
+            streams = tuple(
+                Stream(target, frozenset(labels)) for target, labels in stored["streams"]
+            )
+            return cls(
+                stored["seed"],
+                Schema(stored["data"], types, streams),
+                Codec.from_json(stored["codec"]),
+                int(stored["rows"]),
+                stored["fingerprint"],
+                Request(**_tupled(stored["request"])) if stored["request"] else None,
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise folder.damaged(MANIFEST, error) from error
+
+
+def _portable(request: Request) -> Request | None:
+    data: Any = request.data
+    if isinstance(data, list | tuple) and all(isinstance(path, str | Path) for path in data):
+        data = [str(Path(path).resolve()) for path in data]
+    elif isinstance(data, str | Path):
+        data = canonical_name(data) or str(Path(data).resolve())
+    else:
+        return None
+    return evolve(request, data=data, data_dir=None)
+
+
+def _tupled(stored: dict[str, Any]) -> dict[str, Any]:
+    lists = {
+        key: tuple(value)
+        for key, value in stored.items()
+        if isinstance(value, list) and key != "data"
+    }
+    return stored | lists | {"bind": {name: tuple(c) for name, c in stored["bind"].items()}}
+
+
+def _digest(rows: Rows) -> str:
+    digest = hashlib.sha256()
+    for column in (*rows.values.values(), *rows.known.values(), rows.domain, rows.target):
+        in_memory = isinstance(column, np.ndarray)
+        digest.update(np.ascontiguousarray(column if in_memory else column.shape).data)  # type: ignore[arg-type]
+    return digest.hexdigest()

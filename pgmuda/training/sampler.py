@@ -1,0 +1,90 @@
+"""Draws training batches on the device: blocks of equally many rows, each from one stream."""
+
+from collections.abc import Collection
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pgmuda.objective.spec import Spec
+from pgmuda.objective.streams import stream_name
+from pgmuda.runtime import Batch, Rows
+from pgmuda.training.store import Store
+
+
+class Sampler:
+    """Rows are drawn with replacement, so the generator's state is all that a resume needs."""
+
+    def __init__(
+        self, store: Store, spec: Spec, streams: Collection[str], progress: Tensor
+    ) -> None:
+        self.store, self.progress = store, progress
+        domain, split = store.rows.domain, _by_domain(spec)
+        members = {stream_name(spec.model, s): rows for s, rows in store.rows.streams().items()}
+        blocks = {
+            name: _split(members[name], domain) if split else [members[name]] for name in streams
+        }
+        every = [block for name in streams for block in blocks[name]]
+        self.one_domain_each = all((domain[block] == domain[block[0]]).all() for block in every)
+        self.members = store.tensor(np.concatenate(every))
+        self.lengths = store.tensor(np.array([[len(block)] for block in every]))
+        self.starts = self.lengths.cumsum(0) - self.lengths
+        self.per_block = min(spec.settings.batch, max(map(len, every)))
+        self.sizes = {name: len(members[name]) for name in streams}
+
+        self.present = [len(blocks[name]) for name in streams]
+        self.taken = [min(count, spec.settings.groups) for count in self.present]
+        ends = zip(streams, self.taken, accumulate(self.taken), strict=True)
+        self.streams = {name: slice(end - count, end) for name, count, end in ends}
+        share = np.repeat(np.divide(self.present, self.taken), self.present)[:, None]
+        self.mass = (self.lengths * store.tensor(share)).to(store.group_sizes.dtype)
+        first = self.members[self.starts]
+        self.known = {name: known[first] for name, known in store.known.items()}
+        self.group_size = store.group_sizes[store.domain[first]]
+        self.selections: dict[tuple[str, ...], Rows] = {}
+
+    def draw(self) -> Batch:
+        chosen = None if self.taken == self.present else self._choose_blocks()
+        starts = self.starts if chosen is None else self.starts[chosen]
+        lengths = self.lengths if chosen is None else self.lengths[chosen]
+        draws = torch.randint(1 << 62, (len(starts), self.per_block), device=starts.device)
+        return self.batch(self.members[starts + draws % lengths], chosen)
+
+    def batch(self, index: Tensor, chosen: Tensor | None = None) -> Batch:
+        """The batch of given rows, from the `chosen` blocks or else from all."""
+        blocks = slice(None) if chosen is None else chosen
+        return Batch(
+            values=self.store.values(index, self.one_domain_each),
+            row=index,
+            streams=self.streams,
+            sizes=self.sizes,
+            mass=self.mass[blocks],
+            known={name: known[blocks] for name, known in self.known.items()},
+            group_size=self.group_size[blocks],
+            total=len(self.store),
+            progress=self.progress,
+            selections=self.selections if chosen is None else {},
+        )
+
+    def _choose_blocks(self) -> Tensor:
+        scores = torch.rand(sum(self.present), device=self.store.device).split(self.present)
+        starts = accumulate(self.present, initial=0)
+        parts = zip(scores, self.taken, starts, strict=False)
+        return torch.cat([score.topk(count).indices + start for score, count, start in parts])
+
+
+def _by_domain(spec: Spec) -> bool:
+    """Group variables and per-domain batch norm need each block to be one domain."""
+    model = spec.model
+    pipelines = [
+        *model.stages.values(),
+        *(f.stages for f in (*model.p.values(), *model.q.values())),
+    ]
+    norms = {stage.options.get("norm") for stages in pipelines for stage in stages}
+    return model.group_plate is not None or "domain" in norms
+
+
+def _split(rows: np.ndarray, domain: np.ndarray) -> list[np.ndarray]:
+    ordered = rows[np.argsort(domain[rows], kind="stable")]
+    return np.split(ordered, np.flatnonzero(np.diff(domain[ordered])) + 1)

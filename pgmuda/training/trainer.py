@@ -1,0 +1,154 @@
+"""Takes training steps. It is handed only training rows, so it cannot reach a target's labels."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pgmuda.data.dataset import Rows
+from pgmuda.errors import TrainingError
+from pgmuda.objective.spec import Spec
+from pgmuda.training.capture import Captured
+from pgmuda.training.compiled import build
+from pgmuda.training.devices import wants_bf16
+from pgmuda.training.inference import Survey, refresh_pools
+from pgmuda.training.optimizer import Optimizer
+from pgmuda.training.sampler import Sampler
+from pgmuda.training.store import Store
+
+SURVEYED_PER_DOMAIN = 2048
+"""Between steps, summaries are refreshed from at most this many rows of each domain."""
+SETTLING_STEPS = 30
+
+
+class Trainer:
+    def __init__(
+        self,
+        spec: Spec,
+        rows: Rows,
+        device: torch.device,
+        seed: int = 0,
+        tell: Callable[[str], None] = print,
+    ) -> None:
+        torch.manual_seed(seed)
+        self.spec, self.settings, self.device, self.tell = spec, spec.settings, device, tell
+        self.module = build(spec, len(rows)).to(device)
+        if not any(parameter.requires_grad for parameter in self.module.parameters()):
+            raise TrainingError("this model has nothing to learn: every parameter is given")
+        self.store = Store(rows, spec.model, device)
+        self.progress = torch.zeros((), device=device)
+        self.sampler = Sampler(self.store, spec, self.module.streams, self.progress)
+        self.optimizer = Optimizer(self.module, spec.settings, device)
+        self.bf16 = wants_bf16(spec, device)
+        self.done = 0
+        self.names: dict[str, list[str]] = {}
+        """For each phase, what the entries of a step's result are."""
+        self._surveyed = self.store.tensor(_capped(rows.domain, seed))
+        self._steps: dict[str, Callable[[], Tensor]] = {}
+        self._cycle = self._phases()
+        self._phase = ""
+
+    def step(self) -> tuple[str, Tensor]:
+        """One update. Gives its phase, and the objective and its terms, without waiting."""
+        if self.done % self.settings.refresh == 0:
+            self.refresh(self._surveyed)
+        phase = self._enter_phase()
+        self.progress.fill_(self.done / self.settings.steps)
+        self.optimizer.set_progress(self.done)
+        values = self._steps[phase]().clone()
+        self.done += 1
+        self.optimizer.average(self.done)
+        return phase, values
+
+    def refresh(self, index: Tensor) -> None:
+        """The work between steps that looks at whole domains."""
+        try:
+            refresh_pools(self.module, self.store, index)
+        except ValueError as error:
+            raise TrainingError(f"at step {self.done}, {error}") from error
+        survey = Survey(self.module, self.store, index, self.done / self.settings.steps)
+        with torch.no_grad():
+            for part in self.module.modules():
+                if hasattr(part, "review"):
+                    part.review(survey)
+
+    def finish(self) -> None:
+        """Leave the module as it is to be saved and scored."""
+        if self.settings.average:
+            self.optimizer.adopt_average()
+            # Batch norm's running statistics belong to the weights that were replaced.
+            with torch.no_grad():
+                for _ in range(SETTLING_STEPS):
+                    self.module.terms(self.sampler.draw())
+        self.refresh(torch.arange(len(self.store), device=self.device))
+        for parameter in self.optimizer.parameters:
+            parameter.requires_grad_(True).grad = None
+        self.module.eval()
+
+    def state(self) -> dict[str, Tensor]:
+        cuda = self.device.type == "cuda"
+        generator = torch.cuda.get_rng_state(self.device) if cuda else torch.get_rng_state()
+        return {
+            "done": torch.tensor(self.done),
+            f"generator/{self.device.type}": generator,
+            **{f"module/{key}": value for key, value in self.module.state_dict().items()},
+            **{f"optimizer/{key}": value for key, value in self.optimizer.state().items()},
+        }
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+
+        self.done = int(state["done"])
+        self.module.load_state_dict(under("module/"))
+        self.optimizer.restore(under("optimizer/"))
+        if (generator := under("generator/").get(self.device.type)) is None:
+            return
+        if self.device.type == "cuda":
+            torch.cuda.set_rng_state(generator, self.device)
+        else:
+            torch.set_rng_state(generator)
+
+    def _phases(self) -> list[tuple[str, int]]:
+        """The phases that have something to train."""
+        priors = self.module.priors() if self.settings.alternate else []
+        self._priors = {parameter for part in priors for parameter in part.parameters()}
+        idle = {"priors"} if not hasattr(self.module, "prior_terms") else set()
+        idle |= {"networks"} if self._priors == set(self.optimizer.parameters) else set()
+        return [pair for pair in self.settings.alternate if pair[0] not in idle] or [("all", 1)]
+
+    def _enter_phase(self) -> str:
+        left = self.done % sum(length for _, length in self._cycle)
+        for phase, length in self._cycle:  # noqa: B007
+            if (left := left - length) < 0:
+                break
+        if phase != self._phase:
+            self._phase = phase
+            # What is frozen builds no graph, so no backward pass runs into it.
+            for parameter in self.optimizer.parameters:
+                is_prior = parameter in self._priors
+                parameter.requires_grad_(phase == "all" or is_prior == (phase == "priors"))
+        if phase not in self._steps:
+            step = partial(self._ascend, phase)
+            capturable = self.device.type == "cuda" and not self.store.streams_from_disk
+            self._steps[phase] = Captured(step, self.tell) if capturable else step
+        return phase
+
+    def _ascend(self, phase: str) -> Tensor:
+        batch = self.sampler.draw()
+        with torch.autocast(self.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
+            terms = (self.module.prior_terms if phase == "priors" else self.module.terms)(batch)
+        objective = self.module.objective(terms, self.progress)
+        self.optimizer.ascend(objective)
+        self.names[phase] = ["objective" if phase != "priors" else "priors' objective", *terms]
+        with torch.no_grad():
+            return torch.stack([objective, *terms.values()])
+
+
+def _capped(domain: np.ndarray, seed: int) -> np.ndarray:
+    shuffled = np.random.default_rng(seed).permutation(len(domain))
+    ordered = shuffled[np.argsort(domain[shuffled], kind="stable")]
+    place = np.arange(len(domain)) - np.searchsorted(domain[ordered], domain[ordered])
+    return np.sort(ordered[place < SURVEYED_PER_DOMAIN])
