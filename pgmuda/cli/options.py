@@ -15,6 +15,7 @@ from pgmuda.errors import PgmudaError
 from pgmuda.syntax.diagnostics import SpecError
 
 if TYPE_CHECKING:
+    from pgmuda.api.run import Run
     from pgmuda.data.load import Request
     from pgmuda.objective.spec import Spec
 
@@ -31,6 +32,10 @@ Sets = Annotated[
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to stdout.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: CUDA if present.")]
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, such as runs/latest.")]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Let someone else's run import the Python that it names.")
+]
 
 
 def _data(flag: str, metavar: str, text: str, **more: Any) -> Any:
@@ -149,6 +154,16 @@ def open_spec(name: str, request: Request | None, sets: list[str] | None) -> Spe
     from pgmuda.objective.spec import load_spec
 
     return load_spec(name, overrides=pairs(sets))
+
+
+def open_run(run: RunPath, device: Device = None, trust: Trust = False) -> Run:
+    """For `@uses(run=open_run)`, which gives a command RUN, --device and --trust."""
+    from pgmuda.training.folder import Folder
+
+    Folder(run).read_manifest()
+    from pgmuda.api.run import load_run
+
+    return load_run(run, device, trust)
 
 
 def report(error: PgmudaError) -> None:
