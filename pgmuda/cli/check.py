@@ -21,12 +21,16 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")] = False,
 ) -> None:
     """Report every fault in some specs, and warn of what is probably wrong."""
+    from pgmuda.objective.variants import check_variants
     from pgmuda.objective.warnings import find_warnings
 
     failed = False
     for name in specs:
         try:
-            warnings = find_warnings(open_spec(name, request, sets))
+            spec = open_spec(name, request, sets)
+            if request is None:
+                check_variants(spec)
+            warnings = find_warnings(spec)
         except PgmudaError as error:
             report(error)
             failed = True

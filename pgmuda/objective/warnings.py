@@ -49,7 +49,7 @@ def _unused_names(spec: Spec) -> Iterator[Diagnostic]:
     named += [("network", binding.name) for binding in model.nets.values()]
     for variable in model.variables.values():
         if variable.role in ("deterministic", "input", "label"):
-            what = "node" if variable.definition else variable.role
+            what: str = "node" if variable.definition else variable.role
             named.append((what, t.Name(variable.name, span=variable.span)))
     for what, name in named:
         # An extended spec may hold names for others to use.

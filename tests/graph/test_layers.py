@@ -153,3 +153,17 @@ def test_only_a_spec_is_read_by_extends(tmp_path, target):
     (tmp_path / "a.pgm").write_text(f'extends "{target}"')
     with pytest.raises(SpecError, match=r"only a \.pgm file can be extended"):
         load_spec(tmp_path / "a.pgm")
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "for tpt48 { z → y ~ Normal(z, 1) }",
+        "for regression { label y : real[9]; f := 2 * y }",
+        "for images { input x : real[3, 8, 8]; z → x via deconv(4) }",
+        "for tables { z → x ~ Normal(z, 1) }",
+    ],
+)
+def test_a_block_that_suits_some_data_passes_without_it(block, cli, tmp_path):
+    (tmp_path / "a.pgm").write_text(f"z → x, y; {block}", encoding="utf-8")
+    assert cli("check", tmp_path / "a.pgm")[0] == 0

@@ -4,13 +4,13 @@ import pytest
 
 from pgmuda.graph.layers import shipped_specs
 from pgmuda.graph.schema import Schema, Type
-from pgmuda.objective.spec import load_spec, parse_spec
+from pgmuda.objective.spec import parse_spec
 from pgmuda.objective.warnings import find_warnings
 
 
 @pytest.mark.parametrize("name", shipped_specs())
-def test_shipped_specs_are_quiet(name):
-    assert [str(warning) for warning in find_warnings(load_spec(name))] == []
+def test_shipped_specs_are_quiet(name, cli):
+    assert cli("check", name) == (0, f"{name}: ok\n", "")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,41 @@
+"""Checks a spec's `for` blocks without their data."""
+
+from pgmuda.graph.layers import TRAITS, variant_names
+from pgmuda.graph.schema import Schema, Type
+from pgmuda.objective.spec import Spec
+from pgmuda.syntax.diagnostics import Diagnostic, Faults, SpecError
+
+# No two share a size, so a fault about sizes is never common to them.
+_STAND_INS = {
+    ("tables", "classification"): (Type("real", (5,)), Type("class", (2,))),
+    ("tables", "regression"): (Type("real", (6,)), Type("real", (3,))),
+    ("images", "classification"): (Type("real", (1, 28, 28)), Type("class", (4,))),
+    ("images", "regression"): (Type("real", (3, 32, 32)), Type("real", (7,))),
+}
+"""An input and a label for each kind of data."""
+
+
+def check_variants(spec: Spec) -> None:
+    """Raise the faults that a `for` block has whatever its data turns out to be."""
+    faults = Faults()
+    for name in variant_names(spec.source):
+        certain: set[Diagnostic] | None = None
+        for traits, types in _STAND_INS.items():
+            if certain != set() and (name in traits or name not in TRAITS):
+                found = _faults_with(spec, None if name in TRAITS else name, *types)
+                certain = found if certain is None else certain & found
+        faults.extend(certain or ())
+    faults.raise_any()
+
+
+def _faults_with(spec: Spec, name: str | None, input_: Type, label: Type) -> set[Diagnostic]:
+    model = spec.model
+    types = dict.fromkeys(model.with_role("input")[:1], input_) | dict.fromkeys(model.labels, label)
+    for key in types:
+        if (declared := model.variables[key].declared) and declared.shape:
+            types[key] = declared
+    try:
+        spec.with_schema(Schema(name, types))
+    except SpecError as error:
+        return set(error.diagnostics)
+    return set()
