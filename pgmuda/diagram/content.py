@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, count
-from typing import Literal
+from typing import Literal, get_args
 
-from attrs import frozen
+from attrs import Factory, field, frozen
 
+from pgmuda.emit.latex_notation import LatexNotation
+from pgmuda.emit.members import Members
 from pgmuda.emit.symbols import latex_name, latex_symbol
+from pgmuda.errors import PgmudaError, suggest
 from pgmuda.graph import model as m
+from pgmuda.graph.networks import STAGES
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.terms import Adversary
 from pgmuda.syntax import tree as t
@@ -17,9 +20,25 @@ from pgmuda.syntax.printer import show
 
 Kind = Literal["latent", "observed", "partial", "deterministic", "symbol", "discriminator"]
 Style = Literal["p", "q", "adversary"]
+Show = Literal["p", "q", "both"]
 
 _KINDS: dict[str, Kind] = {"latent": "latent", "label": "partial", "deterministic": "deterministic"}
 _WEIGHT_LETTERS = {"p": "θψωη", "q": "φλνξ"}
+
+
+@frozen(kw_only=True)
+class View:
+    show: Show = "both"
+    overlay: bool = False
+    """Draw `p` and `q` in one panel."""
+    constants: bool = False
+    parameters: bool = False
+    """Add what each factor learns."""
+    adversary: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if self.show not in get_args(Show):
+            raise PgmudaError(f"cannot show `{self.show}`; {suggest(self.show, get_args(Show))}")
 
 
 @frozen
@@ -39,6 +58,8 @@ class Node:
     kind: Kind
     label: Label
     plates: frozenset[str] = frozenset()
+    slot: str = field(default=Factory(lambda node: node.name, takes_self=True))
+    """Nodes of different panels may share a place."""
 
 
 @frozen
@@ -77,16 +98,16 @@ def guide_factors(model: m.Model) -> list[m.Factor]:
     return list({**ignored, **model.patterns[0].guide, **model.patterns[-1].guide}.values())
 
 
-def read_side(spec: Spec, style: t.Side, *, parameters: bool, adversary: bool) -> Side:
+def read_side(spec: Spec, style: t.Side, view: View) -> Side:
     model = spec.model
     factors = list(model.p.values()) if style == "p" else guide_factors(model)
     arrows = [Arrow(parent, f.child, style) for f in factors for parent in f.parents]
     extra: list[Node] = []
-    if parameters:
-        for symbol, child in _parameters(model, style, factors):
-            extra.append(symbol)
-            arrows.append(Arrow(symbol.name, child, style))
-    if adversary:
+    for factor in factors:
+        symbols = list(_symbols(model, factor, view))
+        extra += symbols
+        arrows += [Arrow(symbol.name, factor.child, style) for symbol in symbols]
+    if view.adversary and style == ("p" if view.show == "p" else "q"):
         for node, reads, guessed in _discriminators(spec):
             extra.append(node)
             arrows += [Arrow(name, node.name, "adversary") for name in reads]
@@ -114,7 +135,7 @@ def read_plates(model: m.Model, nodes: Iterable[Node]) -> tuple[Plate, ...]:
     labels = _plate_labels(model)
     plates: list[Plate] = []
     # A plate is declared after those around it, so among equals the last is innermost.
-    for name in sorted(reversed(members), key=lambda name: len(members[name])):
+    for name in sorted([*members][::-1], key=lambda name: len(members[name])):
         if members[name]:
             inner = frozenset(other.name for other in plates if other.members <= members[name])
             plates.append(Plate(name, labels[name], frozenset(members[name]), inner))
@@ -126,26 +147,24 @@ def _label(model: m.Model, name: str) -> Label:
     return Label(name, own or latex_symbol(model, name))
 
 
-def _unused(model: m.Model, wanted: Iterable[str], spare: str) -> str:
-    taken = {*model.variables, *model.constants}
-    names = chain(wanted, (f"{spare}_{number}" for number in count(1)))
-    return next(name for name in names if name not in taken)
-
-
-def _parameters(
-    model: m.Model, side: t.Side, factors: Iterable[m.Factor]
-) -> Iterator[tuple[Node, str]]:
-    """Each constant that a factor names, and one symbol for all that the side learns."""
-    weights = _unused(model, _WEIGHT_LETTERS[side], _WEIGHT_LETTERS[side][0])
-    for factor in factors:
-        parts = [part for expr in factor.given.values() for part in t.walk(expr)]
-        names = [part.id for part in parts if isinstance(part, t.Name)]
-        calls = [part.function.text for part in parts if isinstance(part, t.Call)]
-        symbols = [name for name in names if name in model.constants]
-        if factor.learned or {"param", "linear", "mlp", *model.nets} & {*names, *calls}:
-            symbols.append(weights)
-        for name in symbols:
-            yield Node(name, "symbol", _label(model, name)), factor.child
+def _symbols(model: m.Model, factor: m.Factor, view: View) -> Iterator[Node]:
+    """The constants that a factor names, and one symbol for what it learns."""
+    parts = [part for expr in factor.given.values() for part in t.walk(expr)]
+    names = [part.id for part in parts if isinstance(part, t.Name)]
+    if view.constants:
+        yield from (Node(n, "symbol", _label(model, n)) for n in names if n in model.constants)
+    words = {*names, *(part.function.text for part in parts if isinstance(part, t.Call))}
+    if view.parameters and (factor.learned or words & {"param", *STAGES, *model.nets}):
+        side, child = factor.side, factor.child
+        stems = {name.partition("_")[0] for name in (*model.variables, *model.constants)}
+        letter = min(_WEIGHT_LETTERS[side], key=stems.__contains__)
+        label = Label(f"{letter}_{child}", f"{latex_name(letter)}_{{{_label(model, child).latex}}}")
+        # Without parents, a factor of `q` has free parameters for each member of its plates.
+        free = side == "q" and not factor.parents
+        plates = model.variables[child].plates if free else frozenset()
+        name = f"parameters of {side}({child})"
+        slot = name if view.overlay or plates else f"parameters of {child}"
+        yield Node(name, "symbol", label, plates, slot)
 
 
 def _discriminators(spec: Spec) -> Iterator[tuple[Node, tuple[str, ...], str]]:
@@ -159,32 +178,19 @@ def _discriminators(spec: Spec) -> Iterator[tuple[Node, tuple[str, ...], str]]:
 
 
 def _plate_labels(model: m.Model) -> dict[str, Label]:
-    """A plate shows its own LaTeX, or else its size. An unwritten size gets the usual letter."""
+    """Each plate's size, as in the equations. By default: `N` rows, or `G` groups of `N_g`."""
+    notation = LatexNotation(model)
     taken = {*model.variables, *model.constants}
     taken |= {show(plate.size) for plate in model.plates.values() if plate.size}
+    group = model.group_plate and Members.indexed(notation).letters.get(model.group_plate, "g")
     labels = {}
     for name, plate in model.plates.items():
-        if isinstance(plate.size, t.Name):
-            label = _label(model, plate.size.id)
-        elif plate.size:
-            label = Label(show(plate.size), _size_latex(model, plate.size))
+        if plate.size:
+            label = Label(show(plate.size), notation.expression(plate.size))
         else:
-            group = model.plates[plate.parent].by if plate.parent else None
-            usual = plate.by[0].upper() if plate.by else f"N_{group}" if group else "N"
+            grouped = group and plate.parent == model.group_plate
+            usual = group.upper() if group and plate.by else f"N_{group}" if grouped else "N"
             label = Label.of(name if usual in taken else usual)
             taken.add(usual)
         labels[name] = Label(label.text, plate.latex or label.latex)
     return labels
-
-
-def _size_latex(model: m.Model, size: t.Expr, within: bool = False) -> str:
-    match size:
-        case t.Name():
-            return _label(model, size.id).latex
-        case t.Binary("^", base, power):
-            return f"{{{_size_latex(model, base, True)}}}^{{{_size_latex(model, power)}}}"
-        case t.Binary(sign, left, right):
-            sign = r"\times" if sign == "*" else sign
-            both = f"{_size_latex(model, left, True)} {sign} {_size_latex(model, right, True)}"
-            return f"({both})" if within else both
-    return show(size)

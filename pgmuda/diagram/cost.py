@@ -1,19 +1,25 @@
 """How badly a layout reads. Many layouts are scored at once: arrays are (things, layouts)."""
 
-from itertools import combinations
+from collections import defaultdict
+from itertools import combinations, pairwise
 
+import networkx as nx
 import numpy as np
 
 from pgmuda.diagram.problem import Problem
 
 CROWDED = 30.0
 """For two things less than a step apart."""
-OVERLAP = 1000.0
+OVERLAP = 1e6
 """For two things that no stretching of the grid can part."""
 
-LENGTH, SLANT, SIDEWAYS, BACKWARDS = 1.0, 0.25, 0.75, 3.0
-THROUGH_NODE, THROUGH_PLATE, CROSSING = 4.0, 2.0, 3.0
+LENGTH, SIDEWAYS, BACKWARDS = 1.0, 1.0, 3.0
+SLANT, SLANT_IN_CHAIN = 0.25, 1.0
+THROUGH_NODE, THROUGH_PLATE = 4.0, 2.0
+CROSSING = np.array([2.0, 1.0, 3.0], "f4")
+"""By how many of the two arrows are in `p`. A mixed pair is usually in separate panels."""
 EXTENT, PLATE_AREA, OUT_OF_ORDER = 0.13, 0.15, 0.01
+UNEVEN, OFF_CENTRE, LEFTWARDS = 1.5, 2.6, 0.1
 OTHERS = 0.45
 """The weight of an arrow that is not in `p`."""
 CLEARANCE = 0.44
@@ -25,13 +31,27 @@ class Cost:
         self.generative = len(problem.generative)
         self.tails, self.heads = _columns(arrows)
         self.weights = np.where(np.arange(len(arrows)) < self.generative, 1, OTHERS).astype("f4")
-        self.passes = np.array(
-            [w * (n not in a) for a, w in zip(arrows, self.weights, strict=True) for n in nodes],
-            dtype="f4",
-        )
+        passes = [node not in arrow for arrow in arrows for node in nodes]
+        self.passes = np.array(passes, dtype=bool).reshape(len(arrows), problem.count, 1)
         self.pairs = _columns(list(combinations(nodes, 2)))
         apart = combinations(range(len(arrows)), 2)
         self.crossers = _columns([(a, b) for a, b in apart if not {*arrows[a]} & {*arrows[b]}])
+        self.crossings = CROSSING[(np.array(self.crossers) < self.generative).sum(axis=0)]
+        homes = [{i for i, plate in enumerate(problem.plates) if n in plate} for n in nodes]
+        # An arrow into a plate reads as well from the side as from above.
+        self.sideways = np.array(
+            [1 if homes[a] == homes[b] else 0.6 for a, b in problem.generative]
+        )
+        graph = nx.DiGraph(problem.generative)
+        links = [graph.out_degree(a) == graph.in_degree(b) == 1 for a, b in problem.generative]
+        self.slants = SLANT * self.weights
+        self.slants[np.flatnonzero(links)] = SLANT_IN_CHAIN
+        families = _families(graph, homes)
+        rows = [*(peers for _, peers in families), *_fellow_roots(graph, homes)]
+        self.peers = _columns([pair for peers in rows for pair in pairwise(peers)])
+        self.centring = np.zeros((len(families), problem.count), "f4")
+        for row, (node, peers) in zip(self.centring, families, strict=True):
+            row[peers], row[node] = 1 / len(peers), -1
         self.plates = [
             (
                 sorted(members),
@@ -45,7 +65,7 @@ class Cost:
     @property
     def work(self) -> int:
         """Roughly the operations that one layout takes."""
-        return 20 + len(self.passes) + len(self.crossers[0]) + len(self.pairs[0])
+        return 20 + self.passes.size + len(self.crossers[0]) + len(self.pairs[0])
 
     def __call__(self, places: np.ndarray) -> np.ndarray:
         x, y = np.ascontiguousarray(places.real), np.ascontiguousarray(places.imag)
@@ -53,32 +73,42 @@ class Cost:
         # Rounding keeps the last bits of a sum from choosing between equal layouts.
         return total.round(3)
 
+    def overlaps(self, places: np.ndarray) -> bool:
+        """Of one layout."""
+        return bool(self(places[:, None])[0] >= OVERLAP)
+
     def _nodes(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         first, second = self.pairs
         dx, dy = x[first] - x[second], y[first] - y[second]
         extent = np.ptp(x, axis=0) ** 2 + np.ptp(y, axis=0) ** 2
         order = ((dx > 0) & (dy == 0)).sum(axis=0)
-        return _crowding(abs(dx), abs(dy)) + EXTENT * extent + OUT_OF_ORDER * order
+        total = _crowding(abs(dx), abs(dy)) + EXTENT * extent + OUT_OF_ORDER * order
+        uneven = (y[self.peers[0]] != y[self.peers[1]]).sum(axis=0)
+        return total + UNEVEN * uneven + OFF_CENTRE * abs(self.centring @ x).sum(axis=0)
 
     def _arrows(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         tails, heads, weights = self.tails, self.heads, self.weights
         dx, dy = x[heads] - x[tails], y[heads] - y[tails]
         length = np.sqrt(dx * dx + dy * dy) + 1e-6
         along = dy[: self.generative]
-        total = weights @ (LENGTH * length + SLANT * ((dx != 0) & (dy != 0)))
-        total += SIDEWAYS * (along == 0).sum(axis=0) + BACKWARDS * (along < 0).sum(axis=0)
+        total = LENGTH * (weights @ length) + self.slants @ ((dx != 0) & (dy != 0))
+        total += SIDEWAYS * (self.sideways @ (along == 0)) + BACKWARDS * (along < 0).sum(axis=0)
+        total += LEFTWARDS * ((along == 0) & (dx[: self.generative] < 0)).sum(axis=0)
 
         # Each node in each arrow's own frame: (arrows, nodes, layouts).
         ux, uy = (dx / length)[:, None], (dy / length)[:, None]
-        nx, ny = x - x[tails][:, None], y - y[tails][:, None]
-        ahead, aside = nx * ux + ny * uy, ny * ux - nx * uy
+        px, py = x - x[tails][:, None], y - y[tails][:, None]
+        ahead, aside = px * ux + py * uy, py * ux - px * uy
         hit = (ahead > 0) & (ahead < length[:, None]) & (abs(aside) < CLEARANCE)
-        total += THROUGH_NODE * (self.passes @ hit.reshape(-1, x.shape[1]))
+        blockers = (hit & self.passes).sum(axis=1, dtype="f4")
+        total += THROUGH_NODE * (weights @ blockers)
 
         a, b = self.crossers
         parts_b = aside[a, tails[b]] * aside[a, heads[b]] < -1e-4
         parts_a = aside[b, tails[a]] * aside[b, heads[a]] < -1e-4
-        return total + CROSSING * ((weights[a] * weights[b]) @ (parts_a & parts_b))
+        # A blocked arrow will be bent, so what its straight line crosses says little.
+        straight = (blockers[a] == 0) & (blockers[b] == 0)
+        return total + self.crossings @ (parts_a & parts_b & straight)
 
     def _plates(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         total = np.zeros(x.shape[1])
@@ -96,6 +126,31 @@ class Cost:
                 total += THROUGH_PLATE * (np.maximum(*_gaps(box, middles * 2)) <= 0.5).sum(axis=0)
             boxes.append(box)
         return total
+
+
+def _families(graph: nx.DiGraph, homes: list[set[int]]) -> list[tuple[int, list[int]]]:
+    """Each node with its parents, or its children, if they could stand in one row."""
+    found = []
+    for node in graph:
+        for peers in (list(graph.predecessors(node)), list(graph.successors(node))):
+            alike = all(homes[a] == homes[b] for a, b in pairwise(peers))
+            if (
+                len(peers) > 1
+                and alike
+                and not any(nx.descendants(graph, n) & {*peers} for n in peers)
+            ):
+                found.append((node, peers))
+    return found
+
+
+def _fellow_roots(graph: nx.DiGraph, homes: list[set[int]]) -> list[list[int]]:
+    """Roots in the same plates, at the head of equally long chains."""
+    groups = defaultdict(list)
+    for height, layer in enumerate(nx.topological_generations(graph.reverse())):
+        for node in layer:
+            if height > 1 and not graph.in_degree(node):
+                groups[height, frozenset(homes[node])].append(node)
+    return list(groups.values())
 
 
 def _columns(pairs: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:

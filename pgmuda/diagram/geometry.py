@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from attrs import frozen
@@ -27,6 +28,21 @@ class Box:
     def around(cls, boxes: Iterable[Box]) -> Box:
         lefts, bottoms, rights, tops = zip(*(box.sides for box in boxes), strict=True)
         return cls(min(lefts), min(bottoms), max(rights), max(tops))
+
+    @classmethod
+    def over(cls, points: np.ndarray) -> Box:
+        x, y = points.real, points.imag
+        return cls(float(x.min()), float(y.min()), float(x.max()), float(y.max()))
+
+    @property
+    def corners(self) -> tuple[complex, ...]:
+        """Anticlockwise from the top right."""
+        left, bottom, right, top = self.sides
+        return right + top * 1j, left + top * 1j, left + bottom * 1j, right + bottom * 1j
+
+    @property
+    def outline(self) -> list[Curve]:
+        return [line(a, b) for a, b in pairwise((*self.corners, self.corners[0]))]
 
     @property
     def sides(self) -> tuple[float, float, float, float]:
@@ -58,14 +74,11 @@ def line(start: complex, end: complex) -> Curve:
     return start, (2 * start + end) / 3, (start + 2 * end) / 3, end
 
 
-def pieces(curve: Curve) -> list[Curve]:
-    return [curve[first : first + 4] for first in range(0, len(curve) - 1, 3)]
-
-
 def sample(curve: Curve, spacing: float = 2) -> np.ndarray:
     """Points along a curve, about `spacing` apart, both ends included."""
     points = []
-    for a, b, c, d in pieces(curve):
+    for first in range(0, len(curve) - 1, 3):
+        a, b, c, d = curve[first : first + 4]
         t = np.linspace(0, 1, 3 + int((abs(b - a) + abs(c - b) + abs(d - c)) / spacing))
         points.append((1 - t) ** 3 * a + 3 * t * (1 - t) * ((1 - t) * b + t * c) + t**3 * d)
     return np.concatenate(points)

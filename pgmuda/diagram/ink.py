@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from attrs import frozen
+import numpy as np
+from attrs import evolve, frozen
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
@@ -43,7 +44,7 @@ def ink(scene: Scene) -> Iterator[Group]:
     for panel in scene.panels:
         origin = panel.offset - complex(scene.page.left, scene.page.bottom)
         for role, title, marks in _panel(panel):
-            moved = [Mark(_at(m.path, origin), m.fill, m.stroke, m.width, m.dashes) for m in marks]
+            moved = [evolve(mark, path=_at(mark.path, origin)) for mark in marks]
             yield Group(role, title, moved)
 
 
@@ -107,11 +108,10 @@ def _polygon(corners: Sequence[complex]) -> Path:
 
 
 def _rounded(box: Box, radius: float) -> Path:
-    left, bottom, right, top = box.grown(-radius).sides
-    centres = (right + top * 1j, left + top * 1j, left + bottom * 1j, right + bottom * 1j)
-    vertices, codes = [], []
-    for quarter, centre in enumerate(centres):
-        arc = _at(Path.arc(90 * quarter, 90 * quarter + 90, 1), centre, radius)
-        vertices += list(arc.vertices)
-        codes += [Path.LINETO if quarter else Path.MOVETO, *[Path.CURVE4] * 3]
-    return Path([*vertices, vertices[0]], [*codes, Path.CLOSEPOLY])
+    arcs = [
+        _at(Path.arc(90 * quarter, 90 * quarter + 90, 1), centre, radius).vertices
+        for quarter, centre in enumerate(box.grown(-radius).corners)
+    ]
+    vertices, corner = np.concatenate(arcs), [Path.CURVE4] * 3
+    codes = [Path.MOVETO, *corner, *[Path.LINETO, *corner] * 3, Path.CLOSEPOLY]
+    return Path([*vertices, vertices[0]], codes)

@@ -29,17 +29,39 @@ def graphviz_places(problem: Problem) -> list[complex]:
     graph.node_attr.update(shape="point", width=0.5, label="")
     graph.add_nodes_from(range(problem.count))
     clusters = {frozenset(range(problem.count)): graph}
-    for number, members in enumerate(reversed(problem.plates)):
-        if all(members <= other or not members & other for other in clusters):
-            parent = clusters[min((other for other in clusters if members <= other), key=len)]
-            clusters[members] = parent.add_subgraph(sorted(members), f"cluster{number}", margin=36)
+    for number, members in enumerate(_uncrossed(problem)):
+        parent = clusters[min((other for other in clusters if members <= other), key=len)]
+        clusters[members] = parent.add_subgraph(sorted(members), f"cluster{number}", margin=36)
     graph.add_edges_from(problem.generative)
     graph.layout("dot")
-    points = [point(graph.get_node(node).attr["pos"]) for node in range(problem.count)]
+    points = [_point(graph.get_node(node).attr["pos"]) for node in range(problem.count)]
     layers = sorted({p.imag for p in points}, reverse=True)
     return [complex(math.floor(p.real / 36 + 0.5) / 2, layers.index(p.imag)) for p in points]
 
 
-def point(text: str) -> complex:
+def banded_places(problem: Problem) -> list[complex]:
+    """Sparse, but right for two families of plates that cross: one as columns, one as rows."""
+    columns = _uncrossed(problem)
+    rows = [plate for plate in reversed(problem.plates) if plate not in columns]
+
+    def bands(plates: list[frozenset[int]]) -> list[int]:
+        homes = [tuple(node in plate for plate in plates) for node in range(problem.count)]
+        return [sorted(set(homes)).index(home) for home in homes]
+
+    cells = list(map(complex, bands(columns), bands(rows)))
+    side = math.isqrt(max(map(cells.count, cells)) - 1) + 1
+    return [side * c + complex(*divmod(cells[:n].count(c), side)) for n, c in enumerate(cells)]
+
+
+def _uncrossed(problem: Problem) -> list[frozenset[int]]:
+    """Outer plates first, leaving out each that crosses one already taken."""
+    taken: list[frozenset[int]] = []
+    for members in reversed(problem.plates):
+        if all(members <= other or not members & other for other in taken):
+            taken.append(members)
+    return taken
+
+
+def _point(text: str) -> complex:
     """From Graphviz's `x,y`."""
     return complex(*map(float, text.split(",")))

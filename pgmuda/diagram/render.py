@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from pgmuda.diagram.scene import Scene, Show, build_scene
+from pgmuda.diagram.content import Show, View
+from pgmuda.diagram.scene import Scene, build_scene
 from pgmuda.diagram.writers.dot import write_dot
 from pgmuda.diagram.writers.svg import write_svg
 from pgmuda.diagram.writers.tikz import write_tikz
@@ -13,40 +14,23 @@ SUFFIXES = (".svg", ".pdf", ".png", ".tex", ".dot")
 
 
 def render(
-    spec: Spec,
-    path: str | Path,
-    show: Show = "both",
-    *,
-    overlay: bool = False,
-    parameters: bool = False,
-    adversary: bool = False,
-    standalone: bool = False,
+    spec: Spec, path: str | Path, show: Show = "both", *, standalone: bool = False, **options: bool
 ) -> Path:
     """Draw `spec` in the format that the suffix of `path` names.
 
-    `show="both"` gives two panels, or one with `overlay`. `parameters` adds constants and learned
-    weights, and `adversary` the discriminators. `standalone` makes TikZ a whole document.
+    `show="both"` gives two panels, or one with `overlay=True`. The other options, `constants`,
+    `parameters` and `adversary`, add those. `standalone` makes TikZ a whole document.
     """
     path = Path(path)
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise PgmudaError(f"cannot tell the format of `{path}`; end it in {', '.join(SUFFIXES)}")
-    scene = build_scene(spec, show, overlay=overlay, parameters=parameters, adversary=adversary)
-    path.write_bytes(_encode(scene, suffix, standalone))
+    path.write_bytes(_encode(build_scene(spec, View(show=show, **options)), suffix, standalone))
     return path
 
 
-def render_svg(
-    spec: Spec,
-    show: Show = "both",
-    *,
-    overlay: bool = False,
-    parameters: bool = False,
-    adversary: bool = False,
-    scale: float = 1,
-) -> str:
-    """An `<svg>` element to put in a page. At `scale` 1 its symbols are 10 pt."""
-    scene = build_scene(spec, show, overlay=overlay, parameters=parameters, adversary=adversary)
-    return write_svg(scene, scale)
+def render_svg(spec: Spec, show: Show = "both", *, scale: float = 1, **options: bool) -> str:
+    """An `<svg>` element, with the options of `render`. At `scale` 1 its symbols are 10 pt."""
+    return write_svg(build_scene(spec, View(show=show, **options)), scale)
 
 
 def _encode(scene: Scene, suffix: str, standalone: bool) -> bytes:

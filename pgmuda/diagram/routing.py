@@ -1,19 +1,21 @@
-"""The course of each arrow: straight if it can be, else an arc, else a spline from Graphviz."""
+"""The course of each arrow: straight if it can be, else an arc, else a detour."""
 
 from __future__ import annotations
 
 import cmath
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pygraphviz
 from attrs import frozen
 
 from pgmuda.diagram.content import Arrow
+from pgmuda.diagram.detour import find_corners, rounded
 from pgmuda.diagram.geometry import Box, Curve, line, sample, unit
-from pgmuda.diagram.problem import point
 from pgmuda.diagram.shapes import Shape
+from pgmuda.diagram.spacing import Frame
+from pgmuda.errors import PgmudaError
 
 BENDS = (0, *(sign * degrees for degrees in (15, 25, 35, 45, 60, 75) for sign in (1, -1)))
 LOOSENESS = 0.3915
@@ -27,20 +29,26 @@ class Route:
     arrow: Arrow
     curve: Curve
     """From border to border."""
-    bend: int | None
-    """Degrees to the left, or None for a spline."""
+    bend: int = 0
+    """Of an arc, in degrees to the left."""
+    corners: Sequence[complex] = ()
+    """Of a detour."""
 
 
 def route(
-    arrows: Sequence[Arrow], shapes: Mapping[str, Shape], labels: Sequence[Box], bounds: Box
+    arrows: Sequence[Arrow], shapes: Mapping[str, Shape], frames: Sequence[Frame], bounds: Box
 ) -> list[Route]:
-    """The arrows of `p` and the short ones choose first. They would rather stay in `bounds`."""
+    """Arrows choose in turn, and would rather stay in `bounds`."""
+    joining = Counter(frozenset((arrow.tail, arrow.head)) for arrow in arrows)
 
-    def priority(arrow: Arrow) -> tuple[bool, float]:
-        return arrow.style != "p", abs(shapes[arrow.head].centre - shapes[arrow.tail].centre)
+    def priority(arrow: Arrow) -> tuple[bool, int, float]:
+        """An arrow of `q` that must bend round one of `p` goes last."""
+        length = abs(shapes[arrow.head].centre - shapes[arrow.tail].centre)
+        return arrow.style != "p", joining[frozenset((arrow.tail, arrow.head))], length
 
     routes: dict[Arrow, Route] = {}
-    drawn: list[np.ndarray] = []
+    labels = [frame.label_box for frame in frames]
+    drawn = [sample(side, 3) for frame in frames for side in frame.box.outline]
     for arrow in sorted(arrows, key=priority):
         others = [shape for name, shape in shapes.items() if name not in (arrow.tail, arrow.head)]
         best, lowest = None, math.inf
@@ -53,7 +61,7 @@ def route(
                 cost += _clutter(points, drawn) + 3 * bool(bounds.distance(points).any())
                 if cost < lowest:
                     best, lowest = Route(arrow, curve, bend), cost
-        routes[arrow] = best or Route(arrow, _spline(arrow, shapes, labels), None)
+        routes[arrow] = best or _detour(arrow, shapes, [*labels, *(s.box for s in others)])
         drawn.append(sample(routes[arrow].curve, 3))
     return [routes[arrow] for arrow in arrows]
 
@@ -68,32 +76,28 @@ def _arc(tail: Shape, head: Shape, bend: int) -> Curve:
 
 
 def _is_clear(points: np.ndarray, shapes: Sequence[Shape], labels: Sequence[Box]) -> bool:
-    near = Box(points.real.min(), points.imag.min(), points.real.max(), points.imag.max())
-    near = near.grown(NODE_CLEARANCE)
+    near = Box.over(points).grown(NODE_CLEARANCE)
     return all(
         shape.distance(points).min() >= NODE_CLEARANCE for shape in shapes if near.meets(shape.box)
     ) and all(box.distance(points).min() >= LABEL_CLEARANCE for box in labels)
 
 
 def _clutter(points: np.ndarray, drawn: Sequence[np.ndarray]) -> float:
-    """Grows with the length that runs close to other arrows, and most where their ends meet."""
+    """Grows with the length that runs close to other lines, and most where their ends meet."""
     if not drawn:
         return 0
-    close = abs(points[:, None] - np.concatenate(drawn)).min(axis=1) < ARROW_CLEARANCE
+    others = np.concatenate(drawn)
+    others = others[Box.over(points).distance(others) < ARROW_CLEARANCE]
+    close = (abs(points[:, None] - others) < ARROW_CLEARANCE).any(axis=1)
     return float(0.4 * close.sum() + 2 * close[0] + 3 * close[-1])
 
 
-def _spline(arrow: Arrow, shapes: Mapping[str, Shape], labels: Sequence[Box]) -> Curve:
-    graph = pygraphviz.AGraph(directed=True, splines="true", esep="+2.5", notranslate="true")
-    graph.node_attr.update(fixedsize="true", label="")
-    boxes = [*(shape.box for shape in shapes.values()), *labels]
-    for number, box in enumerate(boxes):
-        inches, place = box.size / 72, f"{box.centre.real},{box.centre.imag}"
-        graph.add_node(number, shape="box", pos=place, width=inches.real, height=inches.imag)
-    ends = [list(shapes).index(name) for name in (arrow.tail, arrow.head)]
-    graph.add_edge(*ends, dir="none")
-    graph.layout("nop2")
-    _, *middle, _ = map(point, graph.get_edge(*ends).attr["pos"].split())
+def _detour(arrow: Arrow, shapes: Mapping[str, Shape], obstacles: Sequence[Box]) -> Route:
     tail, head = shapes[arrow.tail], shapes[arrow.head]
-    start = tail.border(unit(middle[0] - tail.centre))
-    return start, *middle, head.border(unit(middle[-1] - head.centre))
+    corners = find_corners(tail.centre, head.centre, obstacles)
+    if corners is None:
+        message = f"found no way for the arrow `{arrow.tail} → {arrow.head}`"
+        raise PgmudaError(f"{message}. Pin its ends further from other nodes in `diagram {{ }}`.")
+    way = [tail.centre, *corners, head.centre]
+    start, end = tail.border(unit(way[1] - way[0])), head.border(unit(way[-2] - way[-1]))
+    return Route(arrow, rounded([start, *corners, end]), corners=corners)

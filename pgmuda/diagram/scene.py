@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, get_args
 
 from attrs import evolve, frozen
 
-from pgmuda.diagram.content import Label, Plate, Side, read_plates, read_side
+from pgmuda.diagram.content import Label, Plate, Side, View, guide_factors, read_plates, read_side
 from pgmuda.diagram.geometry import Box, sample
 from pgmuda.diagram.problem import Problem
 from pgmuda.diagram.routing import Route, route
@@ -15,10 +14,8 @@ from pgmuda.diagram.shapes import Shape, measure
 from pgmuda.diagram.spacing import Frame, spread
 from pgmuda.diagram.tidy import find_places
 from pgmuda.diagram.typeset import Text, typeset
-from pgmuda.errors import PgmudaError, suggest
+from pgmuda.errors import PgmudaError
 from pgmuda.objective.spec import Spec
-
-Show = Literal["p", "q", "both"]
 
 MAX_NODES, MAX_ARROWS, MAX_PLATES = 60, 200, 20
 MARGIN, PANEL_GAP, CAPTION_GAP = 2, 14, 6
@@ -59,34 +56,30 @@ class Scene:
     page: Box
 
 
-def build_scene(
-    spec: Spec,
-    show: Show = "both",
-    *,
-    overlay: bool = False,
-    parameters: bool = False,
-    adversary: bool = False,
-) -> Scene:
-    if show not in get_args(Show):
-        raise PgmudaError(f"cannot show `{show}`; {suggest(show, get_args(Show))}")
-    p = read_side(spec, "p", parameters=parameters, adversary=adversary and show == "p")
-    q = read_side(spec, "q", parameters=parameters, adversary=adversary and show != "p")
+def build_scene(spec: Spec, view: View) -> Scene:
+    p, q = read_side(spec, "p", view), read_side(spec, "q", view)
     both = p | q
-    sides = {"p": {"p": p}, "q": {"q": q}, "both": {"pq": both} if overlay else {"p": p, "q": q}}
-    drawn = {name for side in sides[show].values() for name in side.nodes}
+    # A model with nothing to infer would have an empty second panel.
+    pair = {"pq": both} if view.overlay or not guide_factors(spec.model) else {"p": p, "q": q}
+    sides = {"p": {"p": p}, "q": {"q": q}, "both": pair}[view.show]
+    drawn = {name for side in sides.values() for name in side.nodes}
     # The arrows that are not shown count too, so that separate figures of p and q agree.
     arrows = tuple(a for a in both.arrows if {a.tail, a.head} <= drawn)
     whole = Side({name: node for name, node in both.nodes.items() if name in drawn}, arrows)
     plates = read_plates(spec.model, whole.nodes.values())
     _check_size(whole, plates)
     shapes, frames = spread(measure(whole.nodes.values()), _places(spec, whole, plates), plates)
-    bounds = Box.around(thing.box for thing in (*shapes.values(), *frames))
-    labels = [frame.label_box for frame in frames]
+    box = bounds(shapes, frames)
     panels = []
-    for name, side in sides[show].items():
+    for name, side in sides.items():
         own = {name: shapes[name] for name in side.nodes}
-        panels.append(Panel(name, own, frames, route(side.arrows, own, labels, bounds.grown(-2))))
-    return _arrange(spec.model.name, panels, bounds)
+        panels.append(Panel(name, own, frames, route(side.arrows, own, frames, box.grown(-2))))
+    title = "".join(char if char.isprintable() else " " for char in spec.model.name)
+    return _arrange(title, panels, box)
+
+
+def bounds(shapes: Mapping[str, Shape], frames: Sequence[Frame]) -> Box:
+    return Box.around([*(shape.box for shape in shapes.values()), *(frame.box for frame in frames)])
 
 
 def _check_size(side: Side, plates: Sequence[Plate]) -> None:
@@ -104,11 +97,12 @@ def _check_size(side: Side, plates: Sequence[Plate]) -> None:
 
 def _places(spec: Spec, side: Side, plates: Sequence[Plate]) -> dict[str, complex]:
     across, along = _AXES[spec.drawing.direction]
-    number = {name: position for position, name in enumerate(side.nodes)}
+    slots = list(dict.fromkeys(node.slot for node in side.nodes.values()))
+    number = {name: slots.index(node.slot) for name, node in side.nodes.items()}
     generative, others = [], {}
     for arrow in side.arrows:
         pair = number[arrow.tail], number[arrow.head]
-        if arrow.style == "p" and side.nodes[arrow.tail].kind != "symbol":
+        if arrow.style == "p" and arrow.tail in (*spec.model.variables, *spec.model.constants):
             generative.append(pair)
         elif pair not in generative and pair[::-1] not in generative:
             others[frozenset(pair)] = pair
@@ -118,20 +112,19 @@ def _places(spec: Spec, side: Side, plates: Sequence[Plate]) -> dict[str, comple
         for name, pin in spec.drawing.pins.items()
         if name in number
     )
-    found = find_places(Problem(len(number), tuple(generative), (*others.values(),), members, pins))
+    found = find_places(Problem(len(slots), tuple(generative), (*others.values(),), members, pins))
     places = [place.real * across + place.imag * along for place in found]
     corner = complex(min(p.real for p in places), min(p.imag for p in places))
-    return {name: place - corner for name, place in zip(number, places, strict=True)}
+    return {name: places[slot] - corner for name, slot in number.items()}
 
 
-def _arrange(title: str, panels: Sequence[Panel], bounds: Box) -> Scene:
+def _arrange(title: str, panels: Sequence[Panel], content: Box) -> Scene:
     """Two panels go side by side, unless they are so wide that stacking suits a column better."""
-    curves = [sample(route.curve) for panel in panels for route in panel.routes]
-    reach = [Box(c.real.min(), c.imag.min(), c.real.max(), c.imag.max()) for c in curves]
-    box = Box.around([bounds, *reach])
+    reach = [Box.over(sample(route.curve)) for panel in panels for route in panel.routes]
+    box = Box.around([content, *reach])
     if len(panels) == 1:
         return Scene(title, panels, box.grown(MARGIN))
-    first, second = (evolve(panel, caption=_caption(panel.name, box)) for panel in panels)
+    first, second = (evolve(panel, caption=_caption(panel, box)) for panel in panels)
     box = Box.around([box, *(panel.caption.box for panel in (first, second) if panel.caption)])
     width, height = box.size.real, box.size.imag
     stacked = 2 * width + PANEL_GAP > COLUMN and width > 1.3 * height
@@ -140,7 +133,8 @@ def _arrange(title: str, panels: Sequence[Panel], bounds: Box) -> Scene:
     return Scene(title, [first, evolve(second, offset=offset)], page)
 
 
-def _caption(side: str, above: Box) -> Shown:
-    words = _CAPTIONS[side]
+def _caption(panel: Panel, above: Box) -> Shown:
+    words = _CAPTIONS[panel.name]
     text = typeset(Label(words, rf"\text{{{words}}}"), CAPTION_POINTS)
-    return Shown(text, complex(above.centre.real, above.bottom - CAPTION_GAP - text.size.imag / 2))
+    own = bounds(panel.shapes, panel.frames)
+    return Shown(text, complex(own.centre.real, above.bottom - CAPTION_GAP - text.size.imag / 2))

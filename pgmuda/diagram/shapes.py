@@ -12,8 +12,10 @@ from pgmuda.diagram.content import Node
 from pgmuda.diagram.geometry import Box
 from pgmuda.diagram.typeset import Text, typeset
 
+CIRCLES = ("latent", "observed", "partial")
 DIAMETER = 22
-TYPE_SIZES = (10, 8, 7)
+TYPE_SIZES = {10: 1.05, 8: 1.18, 7: 1.26}
+"""In points, each with how much wider TeX's own fonts can be at that size."""
 TEXT_MARGIN = 2.5
 DIAMOND = 1.15
 """A diamond this much wider than a circle looks as large."""
@@ -48,9 +50,13 @@ class Shape:
 
 
 def measure(nodes: Iterable[Node]) -> dict[str, Shape]:
-    """Circles are equal. A long name is set smaller, and then they all grow until it fits."""
+    """Circles are equal. Long names are set in one smaller size, and the circles grow to fit."""
     texts = {node: _fitted(node) for node in nodes}
-    circles = [_needed(n, text) for n, text in texts.items() if n.kind in _CIRCLES]
+    small = min(text.points for text in texts.values())
+    texts |= {
+        n: typeset(n.label, small) for n, text in texts.items() if text.points < max(TYPE_SIZES)
+    }
+    circles = [_needed(n, text) for n, text in texts.items() if n.kind in CIRCLES]
     diameter = math.ceil(max([DIAMETER, *circles]))
     diamonds = [_needed(n, text) for n, text in texts.items() if n.kind == "deterministic"]
     diagonal = math.ceil(DIAMOND * max([diameter, *diamonds]))
@@ -61,19 +67,17 @@ def measure(nodes: Iterable[Node]) -> dict[str, Shape]:
         elif node.kind == "discriminator":
             size = (diameter - 3) * (1 + 1j)
         else:
-            size = (diameter if node.kind in _CIRCLES else diagonal) * (1 + 1j)
+            size = (diameter if node.kind in CIRCLES else diagonal) * (1 + 1j)
         shapes[node.name] = Shape(node, text, size)
     return shapes
 
 
-_CIRCLES = ("latent", "observed", "partial")
-
-
 def _needed(node: Node, text: Text) -> float:
     """The diameter of the circles at which a node holds its text."""
+    size = complex(text.size.real * TYPE_SIZES[text.points], text.size.imag)
     if node.kind == "deterministic":
-        return (text.size.real + text.size.imag + 3 * TEXT_MARGIN) / DIAMOND
-    return abs(text.size) + 2 * TEXT_MARGIN
+        return (size.real + size.imag + 3 * TEXT_MARGIN) / DIAMOND
+    return abs(size) + 2 * TEXT_MARGIN
 
 
 def _fitted(node: Node) -> Text:

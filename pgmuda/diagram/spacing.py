@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 
 from pgmuda.diagram.content import Plate
 from pgmuda.diagram.geometry import Box
-from pgmuda.diagram.shapes import DIAMETER, Shape
+from pgmuda.diagram.shapes import CIRCLES, DIAMETER, Shape
 from pgmuda.diagram.typeset import Text, typeset
 from pgmuda.errors import PgmudaError
 
@@ -18,9 +18,11 @@ ARROW = 18
 """The gap between neighbouring circles."""
 PADDING = 6
 """Between a plate's border and anything on either side of it."""
-LABEL_INSET = 3.5
+STAGGER = 4
+"""Between the borders of crossing plates."""
+LABEL_INSET, LABEL_GAP = 3.5, 2.5
 LABEL_POINTS = 8
-MAX_STRETCHES = 2000
+MAX_STRETCHES = 500
 
 
 @frozen(eq=False)
@@ -30,11 +32,19 @@ class Frame:
     plate: Plate
     text: Text
     box: Box
+    core: Box
+    """Around the centres of its nodes."""
 
     @property
     def label_box(self) -> Box:
         corner = complex(self.box.right - LABEL_INSET, self.box.bottom + LABEL_INSET)
         return Box.at(corner - self.text.size.conjugate() / 2, self.text.size)
+
+    def extended(self, left: float = 0, bottom: float = 0, right: float = 0) -> Frame:
+        box = Box(
+            self.box.left - left, self.box.bottom - bottom, self.box.right + right, self.box.top
+        )
+        return evolve(self, box=box)
 
 
 @frozen
@@ -74,7 +84,7 @@ class _Axis:
 def spread(
     shapes: Mapping[str, Shape], places: Mapping[str, complex], plates: Sequence[Plate]
 ) -> tuple[dict[str, Shape], list[Frame]]:
-    circles = [s.size.real for s in shapes.values() if s.node.kind in ("latent", "observed")]
+    circles = [s.size.real for s in shapes.values() if s.node.kind in CIRCLES]
     step = max([DIAMETER, *circles]) + ARROW
     xs = _Axis(0, [place.real for place in places.values()], step)
     ys = _Axis(1, [place.imag for place in places.values()], step)
@@ -82,9 +92,7 @@ def spread(
     for _ in range(MAX_STRETCHES):
         centres = {name: complex(xs.at(p.real), ys.at(p.imag)) for name, p in places.items()}
         placed = {name: evolve(shape, centre=centres[name]) for name, shape in shapes.items()}
-        frames: list[Frame] = []
-        for plate, text in zip(plates, texts, strict=True):
-            frames.append(_frame(plate, text, placed, frames))
+        frames = _frames(plates, texts, placed)
         pair = next(_too_close(placed, frames, places), None)
         if pair is None:
             return placed, frames
@@ -103,7 +111,7 @@ def spread(
 def _too_close(
     shapes: Mapping[str, Shape], frames: Sequence[Frame], places: Mapping[str, complex]
 ) -> Iterator[_Apart]:
-    things = [(f"`{n}`", {n}, shape.box, Box.at(places[n], 0)) for n, shape in shapes.items()]
+    things = [(f"`{n}`", {s.node.slot}, s.box, Box.at(places[n], 0)) for n, s in shapes.items()]
     for frame in frames:
         cells = Box.around(Box.at(places[name], 0) for name in frame.plate.members)
         things.append((f"the plate `{frame.plate.name}`", {*frame.plate.members}, frame.box, cells))
@@ -113,50 +121,74 @@ def _too_close(
             yield _Apart((a[0], b[0]), (a[2], b[2]), (a[3], b[3]), gap)
 
 
-def _frame(
+def _frames(
+    plates: Sequence[Plate], texts: Sequence[Text], shapes: Mapping[str, Shape]
+) -> list[Frame]:
+    plain: list[Frame] = []
+    for plate, text in zip(plates, texts, strict=True):
+        plain.append(_enclose(plate, text, shapes, plain))
+    frames: list[Frame] = []
+    for number, (plate, text) in enumerate(zip(plates, texts, strict=True)):
+        frame = _enclose(plate, text, shapes, frames)
+        crossed = [other for other in frames if _cross(other.plate, plate)]
+        coming = [other for other in plain[number + 1 :] if _cross(plate, other.plate)]
+        for other in coming:
+            frame = _label_outside(frame, other)
+        # Each change moves a border outwards past something that stays put, so this ends.
+        before = None
+        while frame.box != before:
+            before = frame.box
+            for other in crossed:
+                frame = _label_outside(_borders_apart(frame, other), other, spare=other.label_box)
+        frames.append(frame)
+    return frames
+
+
+def _cross(earlier: Plate, later: Plate) -> bool:
+    return bool(earlier.members & later.members) and earlier.name not in later.inner
+
+
+def _enclose(
     plate: Plate, text: Text, shapes: Mapping[str, Shape], earlier: Sequence[Frame]
 ) -> Frame:
-    inner = [frame.box for frame in earlier if frame.plate.name in plate.inner]
-    held = [*inner, *(shapes[name].box for name in plate.members)]
-    box = Box.around(held).grown(PADDING)
-    if (short := text.size.real + 2 * LABEL_INSET - box.size.real) > 0:
-        box = evolve(box, left=box.left - short / 2, right=box.right + short / 2)
-    frame = Frame(plate, text, box)
-    crossed = [f for f in earlier if f.plate.members & plate.members and f.box not in inner]
-    # Every change moves a border outwards past an obstacle, so this ends.
-    while True:
-        box = _past_crossed(_past_held(frame, held), crossed)
-        if box == frame.box:
-            return frame
-        frame = evolve(frame, box=box)
-
-
-def _past_held(frame: Frame, held: Sequence[Box]) -> Frame:
-    """Lower the label until it is below whatever shares its corner."""
+    """The smallest frame around a plate's contents, with its label below any in that corner."""
+    held = [frame.box for frame in earlier if frame.plate.name in plate.inner]
+    held += [shapes[name].box for name in plate.members]
+    core = Box.around(Box.at(shapes[name].centre, 0) for name in plate.members)
+    frame = Frame(plate, text, Box.around(held).grown(PADDING), core)
+    short = max(0, text.size.real + 2 * LABEL_INSET - frame.box.size.real)
+    frame = frame.extended(left=short / 2, right=short / 2)
     label = frame.label_box
-    under = [box.bottom - 1.5 for box in held if box.grown(1.4).meets(label)]
-    bottom = frame.box.bottom - (label.top - min(under) if under else 0)
-    return evolve(frame, box=evolve(frame.box, bottom=bottom))
+    above = [box.bottom for box in held if box.right + LABEL_GAP > label.left]
+    return frame.extended(bottom=max([0, *(label.top + LABEL_GAP - edge for edge in above)]))
 
 
-def _past_crossed(frame: Frame, crossed: Sequence[Frame]) -> Box:
+def _borders_apart(frame: Frame, other: Frame) -> Frame:
     """Crossing plates share no border, and no border cuts a label."""
-    sides, label = list(frame.box.sides), frame.label_box.grown(LABEL_INSET - 0.1)
-    for other in crossed:
-        theirs = other.label_box.grown(LABEL_INSET - 0.1)
-        for side, outwards in enumerate((-1, -1, 1, 1)):
-            axis = side % 2
-            bands = [(at - PADDING, at + PADDING) for at in other.box.sides[axis::2]]
-            if frame.box.meets(theirs):
-                bands.append((theirs.sides[axis], theirs.sides[axis + 2]))
-            for low, high in bands:
-                if low + 0.01 < sides[side] < high - 0.01:
-                    sides[side] = high if outwards > 0 else low
-        # A label that lay in the other plate could be taken for that plate's.
-        if label.meets(other.box):
-            down, right = label.top - other.box.bottom, other.box.right - label.left
-            if down <= right:
-                sides[1] = min(sides[1], frame.box.bottom - down - 0.1)
-            else:
-                sides[2] = max(sides[2], frame.box.right + right + 0.1)
-    return Box(*sides)
+    sides, label = list(frame.box.sides), other.label_box.grown(LABEL_INSET - 0.1)
+    for side, axis in enumerate((0, 1, 0, 1)):
+        bands = [(at - STAGGER, at + STAGGER) for at in other.box.sides[axis::2]]
+        if frame.box.meets(label):
+            bands.append((label.sides[axis], label.sides[axis + 2]))
+        for low, high in bands:
+            if low + 0.01 < sides[side] < high - 0.01:
+                sides[side] = low if side < 2 else high
+    return evolve(frame, box=Box(*sides))
+
+
+def _label_outside(frame: Frame, other: Frame, spare: Box | None = None) -> Frame:
+    """A label within a crossing plate could be taken for that plate's, so it moves out."""
+    label = frame.label_box.grown(LABEL_INSET)
+    if not label.grown(-0.1).meets(other.box):
+        return frame
+    down, right = label.top - other.box.bottom, other.box.right - label.left
+    # Growing lengthwise gives the usual cross. Growing past the other's nodes would take them in.
+    bias = 2 if frame.box.size.real > frame.box.size.imag else 0.5
+    choices = []
+    if frame.core.bottom <= other.core.bottom:
+        choices.append((down * bias, frame.extended(bottom=down)))
+    if frame.core.right >= other.core.right:
+        choices.append((right, frame.extended(right=right)))
+    if not choices:
+        return frame.extended(right=max(0, round(other.box.left - label.left, 1)))
+    return min(choices, key=lambda c: (spare is not None and c[1].box.meets(spare), c[0]))[1]

@@ -9,9 +9,9 @@ from functools import lru_cache
 import numpy as np
 
 from pgmuda.diagram.cost import Cost
-from pgmuda.diagram.problem import Problem, graphviz_places
+from pgmuda.diagram.problem import Problem, banded_places, graphviz_places
 
-STEPS, STEPS_PER_NODE = 260, 22
+STEPS, STEPS_PER_NODE = 400, 40
 LAYOUTS = 160
 WORK = 60_000
 """The most operations in a step: a large graph gets fewer layouts."""
@@ -24,19 +24,25 @@ _NUDGES = np.array([0.5, -0.5, 1, -1, 1j, -1j], "c8")
 
 @lru_cache(maxsize=64)
 def find_places(problem: Problem) -> tuple[complex, ...]:
-    start = np.array(graphviz_places(problem), "c8")
+    cost = Cost(problem)
     pinned = [node for node, _ in problem.pins]
     pins = np.array([place for _, place in problem.pins], "c8")
-    if pinned:
-        start += np.round((pins - start[pinned]).mean())
-        start[pinned] = pins
-    if len(pinned) < problem.count:
-        start = _anneal(problem, start, np.isin(np.arange(problem.count), pinned))
-    return tuple(complex(round(float(p.real), 2), round(float(p.imag), 2)) for p in start)
+    for seed, begin in enumerate((graphviz_places, banded_places, graphviz_places)):
+        places = np.array(begin(problem), "c8")
+        if pinned:
+            places += np.round((pins - places[pinned]).mean())
+            places[pinned] = pins
+        if len(pinned) < problem.count:
+            places = _anneal(problem, cost, places, np.random.RandomState(seed))
+        if not cost.overlaps(places):
+            break
+    return tuple(complex(round(float(p.real), 2), round(float(p.imag), 2)) for p in places)
 
 
-def _anneal(problem: Problem, start: np.ndarray, pinned: np.ndarray) -> np.ndarray:
-    cost, rng = Cost(problem), np.random.RandomState(0)
+def _anneal(
+    problem: Problem, cost: Cost, start: np.ndarray, rng: np.random.RandomState
+) -> np.ndarray:
+    pinned = np.isin(np.arange(problem.count), [node for node, _ in problem.pins])
     layouts = min(LAYOUTS, max(4, WORK // cost.work))
     groups = _groups(problem)
     places = np.repeat(start[:, None], layouts, axis=1)
@@ -67,7 +73,7 @@ def _move(places: np.ndarray, groups: np.ndarray, rng: np.random.RandomState) ->
     """One random change to each layout."""
     count, layouts = places.shape
     each, nodes = np.arange(layouts), np.arange(count)[:, None]
-    kind = rng.randint(8, size=layouts)
+    kind = rng.randint(9, size=layouts)
     one, other = rng.randint(count, size=(2, layouts))
     here, there = places[one, each], places[other, each]
     nudge = _NUDGES[rng.randint(len(_NUDGES), size=layouts)]
@@ -76,8 +82,9 @@ def _move(places: np.ndarray, groups: np.ndarray, rng: np.random.RandomState) ->
     # A node goes beside another, a little way or onto another, and trades places with any there.
     target = np.where(kind < 3, beside, np.where(kind == 3, here + nudge, there))
     traded = np.where(nodes == one, target, np.where(places == target, here, places))
-    # Or a group shifts, or everything beyond a line does.
+    # Or a group shifts, or everything beyond a line does, or the whole is mirrored.
     group = groups[:, rng.randint(groups.shape[1], size=layouts)]
     beyond = np.where(kind == 6, places.real >= here.real, places.imag >= here.imag)
     shifted = places + nudge * np.where(kind == 5, group, beyond)
-    return np.where(kind < 5, traded, shifted)
+    mirrored = 2 * here.real - places.conjugate()
+    return np.where(kind < 5, traded, np.where(kind < 8, shifted, mirrored))

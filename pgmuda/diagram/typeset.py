@@ -11,10 +11,12 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from pgmuda.diagram.content import Label
+from pgmuda.emit.latex_notation import with_commands
 
 _log = logging.getLogger(__name__)
 _FONT = FontProperties(family="cmr10", math_fontfamily="cm")
 MAX_LATEX = 300
+MAX_EMS = 30
 
 
 @frozen(eq=False)
@@ -29,10 +31,11 @@ class Text:
 
 def typeset(label: Label, points: int) -> Text:
     outline = _outline(label)
-    corners = outline.vertices[outline.codes != Path.CLOSEPOLY]
+    vertices = np.asarray(outline.vertices)
+    corners = vertices[outline.codes != Path.CLOSEPOLY]
     low, high = corners.min(axis=0), corners.max(axis=0)
     scale = points / text_to_path.FONT_SCALE
-    centred = Path((outline.vertices - (low + high) / 2) * scale, outline.codes)
+    centred = Path((vertices - (low + high) / 2) * scale, outline.codes)
     return Text(label, points, centred, complex(*(high - low)) * scale)
 
 
@@ -41,9 +44,9 @@ def _outline(label: Label) -> Path:
     try:
         return _maths(label.latex)
     except (ValueError, RecursionError):
-        note = "only TikZ output can show `%s`; the other formats show the name `%s`"
+        note = "note: `%s` takes TeX to set, so every format but TikZ shows the name `%s`"
         _log.warning(note, label.latex[:MAX_LATEX], label.text)
-        return _maths(Label.of(label.text[:30]).latex)
+        return _maths(Label.of(label.text[:20]).latex)
 
 
 def _maths(latex: str) -> Path:
@@ -51,11 +54,11 @@ def _maths(latex: str) -> Path:
         raise ValueError("too long for a label")
     source = re.sub(r"\\bm\b", r"\\boldsymbol", escaped(latex))
     vertices, codes = text_to_path.get_text_path(_FONT, f"${source}$", ismath=True)
-    if not len(vertices):
-        raise ValueError("nothing to draw")
+    if not len(vertices) or np.abs(vertices).max() > MAX_EMS * text_to_path.FONT_SCALE:
+        raise ValueError("empty, or too large for a label")
     return Path(np.array(vertices, dtype=float), codes)
 
 
 def escaped(latex: str) -> str:
     """Bare, these signs would end the formula or the line that holds it."""
-    return re.sub(r"(\\.)|[%$#&]", lambda match: match[1] or "\\" + match[0], latex)
+    return re.sub(r"(\\.)|[%$#&]", lambda match: match[1] or "\\" + match[0], with_commands(latex))

@@ -22,24 +22,31 @@ _NODES: dict[str, dict[str, str]] = {
     "symbol": {"shape": "none", "style": ""},
 }
 _LINES = {"p": "solid", "q": "dashed", "adversary": "dotted"}
+_SCALE = 2
+"""Graphviz's dashes and rounded corners have a fixed size, which suits a figure this large."""
+_TYPE_SCALE = 1.7
+"""Less, to allow for a wider font."""
 _ARROWHEAD = 10
 """The length of Graphviz's, at size 1."""
 
 
 def write_dot(scene: Scene) -> str:
-    pen = {"fontname": "Times", "penwidth": str(ink.LINE)}
+    pen = {"fontname": "Times-Roman", "penwidth": str(_SCALE * ink.LINE)}
     graph = graphviz.Digraph(
         graphviz.escape(scene.title.replace('"', "'")),
-        graph_attr={"layout": "nop2", **pen, "fontsize": str(LABEL_POINTS)},
+        graph_attr={"layout": "nop2", **pen, "fontsize": _type(LABEL_POINTS)},
         node_attr={"shape": "circle", "style": "filled", "fillcolor": ink.WHITE, **pen},
-        edge_attr={"arrowsize": str(ink.HEAD_LENGTH / _ARROWHEAD), "penwidth": str(ink.LINE)},
+        edge_attr={
+            "arrowsize": str(_SCALE * ink.HEAD_LENGTH / _ARROWHEAD),
+            "penwidth": str(_SCALE * ink.LINE),
+        },
     )
     graph.attr("node", fixedsize="shape", margin="0")
     for number, panel in enumerate(scene.panels):
         # The second panel repeats the variables of the first.
         ids = {name: f"{name} ({panel.name})" if number else name for name in panel.shapes}
         for name, shape in panel.shapes.items():
-            graph.node(ids[name], _html(shape.node.label), _node(shape, panel.offset))
+            graph.node(ids[name], _html(shape.node.label), **_node(shape, panel.offset))
         _clusters(graph, panel, panel.frames, ids)
         for route in panel.routes:
             style, course = _LINES[route.arrow.style], _course(route, panel.offset)
@@ -47,7 +54,7 @@ def write_dot(scene: Scene) -> str:
         if caption := panel.caption:
             place = _point(caption.centre + panel.offset)
             look = {"shape": "plain", "style": "", "fixedsize": "false", "pos": place}
-            graph.node(caption.text.label.text, fontsize=str(caption.text.points), **look)
+            graph.node(caption.text.label.text, fontsize=_type(caption.text.points - 1), **look)
     return graph.source
 
 
@@ -55,9 +62,9 @@ def _node(shape: Shape, offset: complex) -> dict[str, str]:
     return {
         **_NODES[shape.node.kind],
         "pos": _point(shape.centre + offset),
-        "width": f"{shape.size.real / 72:.3f}",
-        "height": f"{shape.size.imag / 72:.3f}",
-        "fontsize": str(shape.text.points),
+        "width": f"{_SCALE * shape.size.real / 72:.3f}",
+        "height": f"{_SCALE * shape.size.imag / 72:.3f}",
+        "fontsize": _type(shape.text.points),
     }
 
 
@@ -69,8 +76,7 @@ def _clusters(
         frame = waiting.pop()
         inner = [other for other in waiting if other.plate.name in frame.plate.inner]
         waiting = [other for other in waiting if other not in inner]
-        left, bottom, right, top = frame.box.sides
-        corners = (complex(left, bottom), complex(right, top))
+        corners = frame.box.corners[2::-2]
         cluster = graphviz.Digraph(f"cluster_{panel.name}_{frame.plate.name}")
         cluster.attr(label=_html(frame.plate.label), labelloc="b", labeljust="r")
         cluster.attr(style="rounded", color=ink.PLATE_GREY)
@@ -97,8 +103,14 @@ def _html(label: Label) -> str:
     if len(stem) != 1 or not below:
         stem, below = label.text, ""
     tag = "B" if label.latex.startswith((r"\mathbf", r"\boldsymbol")) else "I"
-    return f"<<{tag}>{escape(stem)}</{tag}>" + (f"<SUB>{escape(below)}</SUB>>" if below else ">")
+    return f"<<{tag}>{escape(stem)}</{tag}>" + (
+        f'<SUB><FONT POINT-SIZE="11">{escape(below)}</FONT></SUB>>' if below else ">"
+    )
 
 
 def _point(point: complex) -> str:
-    return f"{point.real:.1f},{point.imag:.1f}"
+    return f"{_SCALE * point.real:.1f},{_SCALE * point.imag:.1f}"
+
+
+def _type(points: int) -> str:
+    return f"{_TYPE_SCALE * points:.0f}"

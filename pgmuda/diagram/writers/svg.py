@@ -2,12 +2,15 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+import numpy as np
 from matplotlib.path import Path
 
 from pgmuda.diagram.ink import Mark, ink
 from pgmuda.diagram.scene import Scene
 
-_COMMANDS = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE3: "Q", Path.CURVE4: "C"}
+_COMMANDS = {Path.MOVETO: "M", Path.LINETO: "l", Path.CURVE3: "q", Path.CURVE4: "c"}
+_UNITS = 50
+"""In a point. Whole units, each from the last point, keep the file small."""
 
 
 def write_svg(scene: Scene, scale: float = 1) -> str:
@@ -15,9 +18,9 @@ def write_svg(scene: Scene, scale: float = 1) -> str:
     root = Element(
         "svg",
         xmlns="http://www.w3.org/2000/svg",
-        width=f"{_short(width * scale)}pt",
-        height=f"{_short(height * scale)}pt",
-        viewBox=f"0 0 {_short(width)} {_short(height)}",
+        width=f"{width * scale:.1f}pt",
+        height=f"{height * scale:.1f}pt",
+        viewBox=f"0 0 {_units(width)} {_units(height)}",
         role="img",
     )
     SubElement(root, "title").text = scene.title
@@ -35,19 +38,21 @@ def write_svg(scene: Scene, scale: float = 1) -> str:
 def _style(mark: Mark) -> dict[str, str]:
     style = {"fill": mark.fill or "none"}
     if mark.stroke:
-        style |= {"stroke": mark.stroke, "stroke-width": _short(mark.width)}
+        style |= {"stroke": mark.stroke, "stroke-width": _units(mark.width)}
     if mark.dashes:
-        style["stroke-dasharray"] = " ".join(map(_short, mark.dashes))
+        style["stroke-dasharray"] = " ".join(map(_units, mark.dashes))
     return style
 
 
 def _steps(path: Path, height: float) -> str:
-    steps = []
+    steps, pen = [], np.zeros(2, dtype=int)
     for numbers, code in path.iter_segments(simplify=False):
-        points = (f"{_short(x)} {_short(height - y)}" for x, y in numbers.reshape(-1, 2))
-        steps.append("Z" if code == Path.CLOSEPOLY else _COMMANDS[code] + " ".join(points))
-    return "".join(steps)
+        points = ((numbers.reshape(-1, 2) * (1, -1) + (0, height)) * _UNITS).round().astype(int)
+        written = " ".join(map(str, (points if code == Path.MOVETO else points - pen).flat))
+        steps.append("z" if code == Path.CLOSEPOLY else _COMMANDS[code] + written)
+        pen = points[-1]
+    return "".join(steps).replace(" -", "-")
 
 
-def _short(number: float) -> str:
-    return f"{round(number, 2):g}"
+def _units(points: float) -> str:
+    return str(round(points * _UNITS))

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
+
 from pgmuda.diagram import ink
-from pgmuda.diagram.geometry import Box, pieces
+from pgmuda.diagram.detour import BERTH
+from pgmuda.diagram.geometry import Box, sample
 from pgmuda.diagram.routing import Route
-from pgmuda.diagram.scene import Panel, Scene
-from pgmuda.diagram.shapes import TEXT_MARGIN
+from pgmuda.diagram.scene import Panel, Scene, bounds
+from pgmuda.diagram.shapes import CIRCLES, TEXT_MARGIN
 from pgmuda.diagram.spacing import LABEL_INSET, PADDING, Frame
 from pgmuda.diagram.typeset import escaped
 from pgmuda.emit.symbols import latex_text
@@ -46,7 +49,7 @@ def write_tikz(scene: Scene, standalone: bool = False) -> str:
 def _styles(scene: Scene) -> dict[str, str]:
     shapes = [shape for panel in scene.panels for shape in panel.shapes.values()]
     sizes = {shape.node.kind: f"minimum size={shape.size.real:g}pt" for shape in shapes}
-    circle = next((sizes[kind] for kind in sizes if kind in ("latent", "observed", "partial")), "")
+    circle = next((sizes[kind] for kind in sizes if kind in CIRCLES), "")
     drawn = f"draw, line width={ink.LINE}pt, inner sep=0pt"
     head = f"length={ink.HEAD_LENGTH}pt, width={ink.HEAD_WIDTH}pt, inset={ink.HEAD_INSET}pt"
     styles = {
@@ -67,7 +70,7 @@ def _styles(scene: Scene) -> dict[str, str]:
         "plate size": rf"anchor=south east, inner sep={LABEL_INSET}pt, font=\footnotesize",
     }
     arrows = {route.arrow.style for panel in scene.panels for route in panel.routes}
-    used = {"latent", "p", *sizes, *arrows}
+    used: set[str] = {"latent", "p", *sizes, *arrows}
     if scene.panels[0].frames:
         used |= {"plate", "plate size"}
     return {name: style for name, style in styles.items() if name in used}
@@ -75,7 +78,8 @@ def _styles(scene: Scene) -> dict[str, str]:
 
 def _panel(panel: Panel) -> Iterator[str]:
     frames = {f"plate {frame.plate.name}": frame for frame in panel.frames}
-    ids = _identifiers([*panel.shapes, *frames])
+    # TikZ's own `name prefix` would send bent arrows to the first panel's nodes.
+    ids = _identifiers([*panel.shapes, *frames], "q-" if panel.offset else "")
     for name, shape in panel.shapes.items():
         options, label = (
             shape.node.kind + _FONTS[shape.text.points],
@@ -83,7 +87,7 @@ def _panel(panel: Panel) -> Iterator[str]:
         )
         yield rf"\node[{options}] ({ids[name]}) at {_point(shape.centre)} {{${label}$}};"
     for route in panel.routes:
-        yield _arrow(route, ids)
+        yield from _arrow(route, ids, bounds(panel.shapes, panel.frames))
     for name, frame in frames.items():
         yield rf"\node[plate, fit={{{_fit(frame, panel, ids)}}}] ({ids[name]}) {{}};"
         label = escaped(frame.plate.label.latex)
@@ -93,23 +97,25 @@ def _panel(panel: Panel) -> Iterator[str]:
         yield rf"\node[font=\footnotesize] at {_point(caption.centre)} {{{words}}};"
 
 
-def _arrow(route: Route, ids: Mapping[str, str]) -> str:
-    arrow, bend = route.arrow, route.bend
-    if bend is None:
-        steps = [
-            f".. controls {_point(b)} and {_point(c)} .. {_point(d)}"
-            for _, b, c, d in pieces(route.curve)
-        ]
-        course = " ".join(steps).rpartition(" ")[0]
-    else:
-        course = f"to[bend {'left' if bend > 0 else 'right'}={abs(bend)}]" if bend else "--"
-    return rf"\draw[{arrow.style}] ({ids[arrow.tail]}) {course} ({ids[arrow.head]});"
+def _arrow(route: Route, ids: Mapping[str, str], within: Box) -> Iterator[str]:
+    arrow, bend, style = route.arrow, route.bend, [str(route.arrow.style)]
+    course = f"to[bend {'left' if bend > 0 else 'right'}={abs(bend)}]" if bend else "--"
+    if route.corners:
+        style.append(f"rounded corners={BERTH}pt")
+        course += "".join(f" {_point(corner)} --" for corner in route.corners)
+    elif within.distance(np.array(route.curve)).any():
+        # TikZ would make room for the control points, which lie further out than the arc.
+        style.append("overlay")
+        if within.distance(points := sample(route.curve)).any():
+            high, _, low, _ = Box.over(points).grown(1).corners
+            yield rf"\path {_point(low)} {_point(high)};  % room for the next arc"
+    yield rf"\draw[{', '.join(style)}] ({ids[arrow.tail]}) {course} ({ids[arrow.head]});"
 
 
 def _fit(frame: Frame, panel: Panel, ids: Mapping[str, str]) -> str:
     """The plate's contents, and a corner wherever it reaches further than they do."""
     inner = [other for other in panel.frames if other.plate.name in frame.plate.inner]
-    covered = {name for other in inner for name in (*other.plate.members,)}
+    covered = {name for other in inner for name in other.plate.members}
     held = {n: s.box for n, s in panel.shapes.items() if n in frame.plate.members - covered}
     held |= {f"plate {other.plate.name}": other.box for other in inner}
     wanted = frame.box.grown(-PADDING)
@@ -122,12 +128,12 @@ def _fit(frame: Frame, panel: Panel, ids: Mapping[str, str]) -> str:
     return " ".join(parts)
 
 
-def _identifiers(names: Iterable[str]) -> dict[str, str]:
+def _identifiers(names: Iterable[str], prefix: str) -> dict[str, str]:
     """Distinct ASCII names, which TikZ takes whatever the document's encoding."""
     ids: dict[str, str] = {}
     for name in names:
         spelled = "".join(GREEK_WORDS.get(letter, letter) for letter in name)
-        spelled = re.sub("[^A-Za-z0-9]+", "-", spelled).strip("-") or "node"
+        spelled = prefix + (re.sub("[^A-Za-z0-9]+", "-", spelled).strip("-") or "node")
         while spelled in ids.values():
             spelled += "-2"
         ids[name] = spelled

@@ -1,0 +1,187 @@
+"""What every diagram must satisfy, measured on the paths that are drawn."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from matplotlib.path import Path
+from matplotlib.transforms import Bbox
+
+from pgmuda.diagram.content import View
+from pgmuda.diagram.ink import ink
+from pgmuda.diagram.scene import COLUMN, build_scene
+from pgmuda.errors import PgmudaError
+from pgmuda.graph.layers import shipped_specs
+from pgmuda.objective.spec import load_spec, parse_spec
+from tests.diagram.graphs import random_graph
+from tests.random_specs import random_spec
+
+EVERYTHING = View(overlay=True, constants=True, parameters=True, adversary=True)
+
+
+def flat(path):
+    """As straight pieces, which matplotlib can intersect. It flattens to about one unit."""
+    large = Path(path.vertices * 20, path.codes).cleaned(curves=False)
+    return Path(large.vertices[:-1] / 20, large.codes[:-1])
+
+
+def extent(path):
+    points = path.vertices[path.codes != Path.CLOSEPOLY]
+    return Bbox([points.min(axis=0), points.max(axis=0)])
+
+
+def rectangle(box):
+    return Path([*box.corners()[[0, 1, 3, 2, 0]]], closed=True)
+
+
+def within(inner, outer):
+    return all(outer.contains(*corner) for corner in inner.corners())
+
+
+def inside(path, area):
+    return area.contains_points(path.vertices[path.codes != Path.CLOSEPOLY])
+
+
+def touches(line, area):
+    return line.intersects_path(area, filled=False) or inside(line, area).any()
+
+
+def check(spec, view):
+    scene = build_scene(spec, view)
+    groups = [(g.role.split()[0], g.title, [flat(m.path) for m in g.marks]) for g in ink(scene)]
+    page = Bbox.from_bounds(0, 0, scene.page.size.real, scene.page.size.imag)
+    assert all(within(extent(path).padded(0.3), page) for *_, paths in groups for path in paths)
+    wholes = []
+    for panel in scene.panels:
+        count = len(panel.frames) + len(panel.routes) + len(panel.shapes) + bool(panel.caption)
+        own, groups = groups[:count], groups[count:]
+        check_panel(panel, own)
+        wholes.append(Bbox.union([extent(path) for *_, paths in own for path in paths]))
+    assert not any(a.overlaps(b) for a, b in combinations(wholes, 2))
+    return scene
+
+
+def check_panel(panel, groups):
+    def having(role):
+        return [(title, paths) for kind, title, paths in groups if kind == role]
+
+    bodies = {n: p[0] if len(p) > 1 else rectangle(extent(p[0])) for n, p in having("node")}
+    borders = {title.partition(":")[0]: paths[0] for title, paths in having("plate")}
+    labels = [extent(paths[-1]) for _, paths in having("plate") + having("caption")]
+
+    for (a, one), (b, other) in combinations(bodies.items(), 2):
+        assert not extent(one).padded(2).overlaps(extent(other)), f"{a} overlaps {b}"
+    for name, paths in having("node"):
+        assert len(paths) == 1 or inside(paths[-1], paths[0]).all(), f"{name} is clipped"
+        for plate, border in borders.items():
+            box, frame = extent(bodies[name]).padded(2), extent(border)
+            if plate in panel.shapes[name].node.plates:
+                assert within(box, frame), f"{name} is not in {plate}"
+            else:
+                assert not box.overlaps(frame), f"{name} is in {plate}"
+    for title, (shaft, head) in having("arrow"):
+        tail, tip = title.split(" → ")
+        for name in bodies.keys() - {tail, tip}:
+            assert not touches(shaft, bodies[name]), f"{title} passes through {name}"
+        assert not any(touches(p, rectangle(box)) for box in labels for p in (shaft, head)), title
+        assert extent(bodies[tip]).padded(4).contains(*head.vertices[0]), f"{title} falls short"
+        assert extent(bodies[tail]).padded(4).contains(*shaft.vertices[-1]), f"{title} floats"
+    for label, border in zip(labels, borders.values(), strict=False):
+        assert within(label, extent(border))
+        assert np.abs(label.corners()[2] - extent(border).corners()[2]).max() < 5
+    for label in labels:
+        area = rectangle(label.padded(0.5))
+        assert not any(touches(path, area) for path in [*bodies.values(), *borders.values()])
+    assert not any(a.overlaps(b) for a, b in combinations(labels, 2))
+    for a, b in combinations(panel.frames, 2):
+        one, other = extent(borders[a.plate.name]), extent(borders[b.plate.name])
+        if a.plate.members <= b.plate.members:
+            assert within(one.padded(2), other)
+        elif not a.plate.members & b.plate.members:
+            assert not one.overlaps(other)
+
+
+@pytest.mark.parametrize("name", shipped_specs())
+def test_shipped_specs(name):
+    spec = load_spec(name)
+    check(spec, View())
+    check(spec, EVERYTHING)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_trainable_specs(seed):
+    check(parse_spec(*random_spec(seed)), EVERYTHING if seed % 2 else View())
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_plates(seed):
+    check(parse_spec(random_graph(seed)), View(overlay=seed % 2 == 0))
+
+
+def test_three_plates_that_cross():
+    text = "plate I; plate J; plate K; latent a in I; latent b in J; latent c in K"
+    check(parse_spec(f"{text}; observed t in I, J, K; a, b, c → t"), View())
+
+
+def test_arrows_that_no_arc_can_clear_wind_round(monkeypatch):
+    monkeypatch.setattr("pgmuda.diagram.routing.BENDS", (0,))
+    scenes = [check(parse_spec(random_graph(seed)), View(overlay=True)) for seed in range(8)]
+    assert any(route.corners for scene in scenes for route in scene.panels[0].routes)
+
+
+def test_long_names_fit_equal_circles():
+    spec = parse_spec("plate patients_in_the_whole_trial[n_patients] { blood_pressure → x → y }")
+    assert len({shape.size for shape in check(spec, View()).panels[0].shapes.values()}) == 1
+
+
+@pytest.mark.parametrize("name", ["vdat", "gmdi", "m2", "diva", "lda", "matrix_factorization"])
+def test_both_panels_keep_8_point_symbols_in_one_column(name):
+    assert 10 * COLUMN / build_scene(load_spec(name), View()).page.size.real >= 8
+
+
+@pytest.mark.parametrize(
+    ("direction", "way"), [("down", -1j), ("up", 1j), ("right", 1), ("left", -1)]
+)
+def test_direction(direction, way):
+    spec = parse_spec(f"z → x; diagram {{ direction = {direction} }}")
+    shapes = check(spec, View(show="p")).panels[0].shapes
+    step = shapes["x"].centre - shapes["z"].centre
+    assert step / abs(step) == pytest.approx(way)
+
+
+@pytest.mark.parametrize("direction", ["down", "right"])
+def test_pins_hold(direction):
+    pins = f"direction = {direction}; x = (0, 1); theta = (2, 1); y = (2, -0.5)"
+    shapes = check(parse_spec(f"y → θ → z → x; diagram {{ {pins} }}"), View()).panels[0].shapes
+    across, down = shapes["θ"].centre - shapes["x"].centre, shapes["y"].centre - shapes["θ"].centre
+    assert across.real > 0
+    assert down / across == pytest.approx(-0.75j)
+
+
+def test_a_pin_inside_a_foreign_plate_is_refused():
+    spec = parse_spec(
+        "latent g; plate rows { latent z; input x }; g, z → x\n"
+        "diagram { z = (0, 0); g = (1, 0); x = (2, 0) }"
+    )
+    with pytest.raises(PgmudaError, match="`g` clear of the plate `rows`"):
+        build_scene(spec, View())
+
+
+def test_separate_figures_of_p_and_q_share_positions():
+    p, q = (build_scene(load_spec("gmdi"), View(show=side)).panels[0].shapes for side in "pq")
+    assert {n: s.centre for n, s in p.items()} == {n: s.centre for n, s in q.items()}
+
+
+def test_a_model_without_a_guide_has_one_panel():
+    assert len(check(parse_spec("x → y"), View()).panels) == 1
+
+
+def test_the_smallest_spec_is_symmetric():
+    shapes = build_scene(parse_spec("y → h; d → z; h, z → x"), View(show="p")).panels[0].shapes
+    at = {name: shape.centre - shapes["x"].centre for name, shape in shapes.items()}
+    assert (at["y"], at["h"]) == pytest.approx((-at["d"].conjugate(), -at["z"].conjugate()))
+
+
+def test_a_huge_graph_is_refused():
+    with pytest.raises(PgmudaError, match="at most 60 nodes"):
+        build_scene(parse_spec(" → ".join(f"n{i}" for i in range(70))), View())
