@@ -14,9 +14,6 @@ if TYPE_CHECKING:
     from pgmuda.data.load import Request
     from pgmuda.objective.spec import Spec
 
-OUTSIDE_NETWORKS = ("python", "torchvision")
-"""Building these would run a stranger's code, or download weights."""
-
 
 @uses(request=data_request)
 def explain(
@@ -49,28 +46,33 @@ def explain(
 
 def count_parameters(spec: Spec) -> dict[str, int] | str:
     """By the module's attributes; or else why they cannot be counted."""
-    from pgmuda.objective.maximize import objective_lines
     from pgmuda.objective.notation import Notation
-    from pgmuda.syntax import tree as t
+    from pgmuda.training.trust import imports_of
 
     model = spec.model
     if not Notation(model).by_rows:
         return ""
     if unsized := [n for n, v in model.variables.items() if v.from_data and not v.type.shape]:
         return f"Give --data to count them: it sets the size of {', '.join(unsized)}."
-    written = [binding.value for binding in (*model.nets.values(), *model.constants.values())]
-    written += [f.via for f in (*model.p.values(), *model.q.values()) if f.via]
-    parts = (part for expr in (*written, *objective_lines(model)) for part in t.walk(expr))
-    if any(isinstance(part, t.Call) and part.function.text in OUTSIDE_NETWORKS for part in parts):
+    networks = [*model.stages.values(), *(f.stages for f in (*model.p.values(), *model.q.values()))]
+    # Building these would run a stranger's code, or download weights.
+    if imports_of(spec) or any(s.name == "torchvision" for stages in networks for s in stages):
         return "Not counted, since that would load an outside network."
+    one_row, two_rows = _counts(spec, rows=1), _counts(spec, rows=2)
+    return {
+        name if count == two_rows[name] else f"{name} (for each row)": count
+        for name, count in one_row.items()
+    }
 
+
+def _counts(spec: Spec, rows: int) -> Counter[str]:
     import torch
 
     from pgmuda.training.compiled import build
 
     with torch.device("meta"):
-        module = build(spec)
+        module = build(spec, rows)
     counts: Counter[str] = Counter()
     for path, parameter in module.named_parameters():
         counts[path.partition(".")[0]] += parameter.numel()
-    return dict(counts)
+    return counts

@@ -187,5 +187,9 @@ def conditioned(model: Model) -> list[str]:
 
 def row_count(members: Members, of_group: bool) -> str:
     """`N`, or `N_g` for the rows of one group."""
-    group = members.notation.model.group_plate
-    return members.notation.subscript("N", members.letters[group]) if of_group and group else "N"
+    notation, model = members.notation, members.notation.model
+    if of_group and model.group_plate:
+        return notation.subscript("N", members.letters[model.group_plate])
+    sizes = [notation.plate_size(plate) for plate in model.plates.values()]
+    taken = "N" in (*model.variables, *model.constants) or (model.group_plate and "N" in sizes)
+    return notation.subscript("N", notation.word("all")) if taken else "N"

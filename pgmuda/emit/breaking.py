@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import lru_cache
+from itertools import pairwise
 
 from attrs import frozen
 
@@ -38,7 +40,8 @@ class Piece:
 
     text: str
     depth: int
-    joint: Joint
+    rank: tuple[int, Joint]
+    """The lowest gives way first."""
     width: float
 
 
@@ -70,21 +73,20 @@ class Breaker:
         ]
 
     def _pieces(self, formula: str) -> list[Piece]:
-        found: list[tuple[list[str], int, Joint]] = []
+        found: list[tuple[str, int, Joint]] = []
         depth, before = 0, ""
         for word in self._words(formula):
-            if found and (before in _OPERATORS or _CLINGS.search(before) or word[0] in "}="):
-                found[-1][0].append(word)
-            elif word in _OPERATORS:
-                found.append(([word], depth, _OPERATORS[word]))
-            elif before.endswith(("[", "(")):
-                found.append(([word], depth, Joint.BRACKET))
+            joint, opened = _joint_and_brackets(before, word)
+            if joint is None:
+                found[-1] = (f"{found[-1][0]} {word}", *found[-1][1:])
             else:
-                found.append(([word], depth, Joint.COMMA if _is_list(before) else Joint.PRODUCT))
-            depth += sum(map(word.count, "([{")) - sum(map(word.count, ")]}"))
-            before = word
-        texts = [(" ".join(words), depth, joint) for words, depth, joint in found]
-        return [Piece(text, *rest, self.measure(text) + self.space) for text, *rest in texts]
+                found.append((word, depth, joint))
+            depth, before = depth + opened, word
+        # The break after an opening bracket belongs to what is outside it.
+        return [
+            Piece(text, at, (at - (joint is Joint.BRACKET), joint), self.measure(text) + self.space)
+            for text, at, joint in found
+        ]
 
     def _words(self, formula: str) -> list[str]:
         if not self.tex:
@@ -96,7 +98,7 @@ class Breaker:
                 words[-1] += f" {word}"
             else:
                 words.append(word)
-            groups += word.count("{") - word.count(r"\{") - word.count("}") + word.count(r"\}")
+            groups += _groups_opened(word)
         return words
 
 
@@ -108,50 +110,62 @@ class _Page:
 
     def place(self, pieces: Sequence[Piece]) -> None:
         """Keep `pieces` on one line if one can hold them, and otherwise split them."""
-        needed, first = sum(piece.width for piece in pieces), pieces[0]
-        fresh = self.width - _indent(first) * self.breaker.indent
-        opens_group = first.joint is Joint.BRACKET and _loosest(pieces)[1] is Joint.SUM
-        if needed <= self.room or len(pieces) == 1 or (needed <= fresh and not opens_group):
-            if needed > self.room:
-                self._new_line(first)
-            self.lines[-1] += pieces
-            self.room -= needed
+        if len(pieces) == 1:
+            self._put(pieces, pieces[0].width)
             return
-        _, joint = rank = _loosest(pieces)
-        cuts = [at for at in range(1, len(pieces)) if _rank(pieces[at]) == rank]
+        needed = sum(piece.width for piece in pieces)
+        if needed <= max(self.room, self._whole_line(pieces[0])):
+            self._put(pieces, needed)
+            return
+        _, joint = rank = min(piece.rank for piece in pieces[1:])
+        cuts = [at for at, piece in enumerate(pieces) if at and piece.rank == rank]
         spilled = False
-        for start, end in zip([0, *cuts], [*cuts, len(pieces)], strict=True):
+        for start, end in pairwise([0, *cuts, len(pieces)]):
             part = pieces[start:end]
+            if joint is not Joint.SUM:
+                self.place(part)
+                continue
             too_long = sum(piece.width for piece in part) > self.room
-            alone = spilled or too_long or self.breaker.term_per_line
-            if start and joint is Joint.SUM and alone:
+            if start and (spilled or too_long or self.breaker.term_per_line):
                 self.room = 0
             before = len(self.lines) + (self.room <= 0)
             self.place(part)
             spilled = len(self.lines) > before
 
-    def _new_line(self, first: Piece) -> None:
-        self.lines.append([])
-        self.room = self.width - _indent(first) * self.breaker.indent
+    def _put(self, pieces: Sequence[Piece], width: float) -> None:
+        if width > self.room or not self.lines:
+            self.lines.append([])
+            self.room = self._whole_line(pieces[0])
+        self.lines[-1] += pieces
+        self.room -= width
+
+    def _whole_line(self, first: Piece) -> float:
+        return self.width - _indent(first) * self.breaker.indent
 
 
-def _is_list(word: str) -> bool:
-    return word.endswith((",", ";")) and not word.endswith(r"\,")
+@lru_cache(maxsize=8192)
+def _joint_and_brackets(before: str, word: str) -> tuple[Joint | None, int]:
+    """The joint between two words, if a line may break there, and the brackets left open."""
+    opened = sum(map(word.count, "([{")) - sum(map(word.count, ")]}"))
+    if before and (before in _OPERATORS or _CLINGS.search(before) or word[0] in "}="):
+        return None, opened
+    if word in _OPERATORS:
+        return _OPERATORS[word], opened
+    if before.endswith(("[", "(")):
+        return Joint.BRACKET, opened
+    in_list = before.endswith((",", ";")) and not before.endswith(r"\,")
+    return Joint.COMMA if in_list else Joint.PRODUCT, opened
+
+
+@lru_cache(maxsize=8192)
+def _groups_opened(word: str) -> int:
+    return word.count("{") - word.count(r"\{") - word.count("}") + word.count(r"\}")
 
 
 def _is_product(first: Piece, line_number: int) -> bool:
     starts_itself = first.text.startswith((*_OPERATORS, r"\mathrm{d}"))
-    return line_number > 0 and first.joint is Joint.PRODUCT and not starts_itself
+    return line_number > 0 and first.rank[1] is Joint.PRODUCT and not starts_itself
 
 
 def _indent(first: Piece) -> int:
     return max(0, min(first.depth, DEEPEST_INDENT))
-
-
-def _rank(piece: Piece) -> tuple[int, Joint]:
-    # The break after an opening bracket belongs to what is outside it.
-    return piece.depth - (piece.joint is Joint.BRACKET), piece.joint
-
-
-def _loosest(pieces: Sequence[Piece]) -> tuple[int, Joint]:
-    return min(map(_rank, pieces[1:]), default=(0, Joint.COMMA))

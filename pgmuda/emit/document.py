@@ -115,11 +115,11 @@ class _Writer:
             writer = BoundWriter(bound, self.members)
             evidence = self.notation.inline(writer.evidence())
             if not self.notation.by_rows:
-                yield f"For the data{self._having(bound)}, the lower bound on {evidence} is"
+                yield f"For the data{self._having(bound)}, {evidence} is at least"
             elif self.members.letters:
                 yield f"A row{self._having(bound)} has this share of the evidence lower bound:"
             else:
-                yield f"For a row{self._having(bound)}, the lower bound on {evidence} is"
+                yield f"For a row{self._having(bound)}, {evidence} is at least"
             yield Display([Equation(writer.symbol(), "=", writer.formula())])
         dropped = map(self._dropped, self.spec.bounds)
         yield from _sentences(self._shares(), *self._pooling(), *dropped)
@@ -203,8 +203,8 @@ class _Writer:
         if not (dropped := bound.pattern.dropped):
             return ""
         verb = "it integrates" if len(dropped) == 1 else "they integrate"
-        rows = f" of a row{self._having(bound)}" * bool(self.model.labels and self.notation.by_rows)
-        return f"No observed variable{rows} descends from {self._names(dropped)}, so {verb} to one."
+        start = f"In the bound{having}, no" if (having := self._having(bound)) else "No"
+        return f"{start} observed variable descends from {self._names(dropped)}, so {verb} to one."
 
     def _indices(self) -> str:
         notation = self.notation

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pgmuda.emit.latex_width import latex_width
-from pgmuda.emit.symbols import GREEK_COMMANDS, latex_name, latex_symbol, latex_text
+from pgmuda.emit.symbols import GREEK_COMMANDS, is_vector, latex_name, latex_symbol, latex_text
 from pgmuda.graph.model import Model, Plate
 from pgmuda.objective.notation import Notation, Written
 from pgmuda.syntax import tree as t
@@ -150,6 +150,8 @@ class LatexNotation(Notation):
                 return f"-{self._operand(operand, _PRODUCT)}"
             case t.Index(base, indices):
                 return self.subscript(self.expression(base), self.expression(indices[0]))
+            case t.Call(t.Name("sum"), (t.Binary("*", a, b),)) if self._are_vectors(a, b):
+                return rf"{{{self.expression(a)}}}^{{\top}}{self.expression(b)}"
             case t.Call(function, arguments, options):
                 named = [f"{self.word(o.name.text)}={self.expression(o.value)}" for o in options]
                 return self.call(self.word(function.text), *map(self.expression, arguments), *named)
@@ -169,13 +171,13 @@ class LatexNotation(Notation):
         left, right = self._operand(expr.left, own), self._operand(expr.right, own + 1)
         if operator != "*":
             return f"{left} {operator} {right}"
-        if all(self._is_vector(side) for side in (expr.left, expr.right)):
+        if self._are_vectors(expr.left, expr.right):
             return rf"{left} \odot {right}"
         return f"{left} · {right}" if right[0].isdigit() else self.product([left, right])
 
-    def _is_vector(self, expr: t.Expr) -> bool:
-        variable = self.model.variables.get(expr.id) if isinstance(expr, t.Name) else None
-        return variable is not None and variable.type.shape != (1,)
+    def _are_vectors(self, *exprs: t.Expr) -> bool:
+        variables = (self.model.variables.get(e.id) if type(e) is t.Name else None for e in exprs)
+        return all(variable and is_vector(variable) for variable in variables)
 
     def _operand(self, expr: t.Expr, least: int) -> str:
         text = self.expression(expr)

@@ -117,7 +117,7 @@ def _text_character(char: str) -> str:
         return char
     if char in GREEK_COMMANDS:
         return rf"\ensuremath{{\{GREEK_COMMANDS[char]}}}"
-    base, *marks = unicodedata.normalize("NFD", char.translate(_LOOKALIKES))
+    base, *marks = list(unicodedata.normalize("NFD", char.translate(_LOOKALIKES)))
     if base.isascii() and base.isalpha() and set(marks) <= set(_TEXT_ACCENTS):
         for mark in marks:
             base = rf"\{_TEXT_ACCENTS[mark]}{{{base}}}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import groupby
 
 from attrs import frozen
 
@@ -13,6 +14,8 @@ from pgmuda.graph.trainable import row_plate
 from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.syntax.printer import infix, show
 from pgmuda.syntax.tree import Call, Expr, Index, Name
+
+LONGEST_LIST = 12
 
 
 @frozen
@@ -62,7 +65,19 @@ class Notation:
         return self.expression(plate.size) if plate.size else ""
 
     def symbols(self, names: Sequence[str]) -> str:
-        return ", ".join(map(self.symbol, names))
+        """In a long list, `a, …, b` stands for variables that the spec mentions in a row."""
+        if len(names) <= LONGEST_LIST:
+            return ", ".join(map(self.symbol, names))
+        shown = []
+        for _, run in groupby(enumerate(names), lambda at: self._position[at[1]] - at[0]):
+            first, *rest = (name for _, name in run)
+            shown.append(self.symbol(first))
+            shown += ["…", self.symbol(rest[-1])] if len(rest) > 2 else map(self.symbol, rest)
+        return ", ".join(shown)
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.model.variables)}
 
     def word(self, text: str) -> str:
         """Upright text, such as `source`."""

@@ -54,6 +54,13 @@ def test_parameters_are_counted_as_by_hand():
     assert sum(count_parameters(parse_spec(SMALL)).values()) == p_y + p_x + q_y + q_z
 
 
+def test_free_parameters_of_rows_are_counted_for_one_row():
+    counts = count_parameters(
+        parse_spec("input x : real[3]; latent z : real[5]; z → x; q { z ~ Normal }")
+    )
+    assert [count for name, count in counts.items() if "each row" in name] == [10]
+
+
 def test_counting_never_runs_an_outside_network():
     spec = parse_spec('input x : real[3]\nz → x via python("no.such.module:Net")')
     assert "outside network" in count_parameters(spec)

@@ -126,6 +126,10 @@ def test_the_derivation_passes_through_jensens_inequality():
     assert "≥ E_q[log(p(x, y, h, z | d) / q(y, h, z | x, d))]" in text
 
 
+def test_a_long_list_of_variables_is_shortened():
+    assert "p(x | z0, …, z13)" in squeezed(maths.text(parse_spec(AWKWARD[-1])))
+
+
 def test_breaking_lines_changes_no_formula():
     def symbols(latex):
         return re.sub(r"\\(notag|q?quad|times|,)|\\\\|[&\s]", "", latex)
