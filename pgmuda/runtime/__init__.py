@@ -2,6 +2,7 @@
 
 from pgmuda.runtime.augment import Augment
 from pgmuda.runtime.batch import Batch, Belief, Rows
+from pgmuda.runtime.confidence import Imbalance, agreement, closeness
 from pgmuda.runtime.conv import Conv, Deconv
 from pgmuda.runtime.dense import MLP, Linear
 from pgmuda.runtime.discriminators import class_score, value_score

@@ -1,0 +1,48 @@
+"""What the terms on unlabelled rows compute from a predictor's own outputs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+SMALLEST_SHARE = 1e-8
+
+
+def agreement(student: Any, teacher: Tensor, threshold: float) -> Tensor:
+    """log student(the teacher's likeliest class), or 0 where the teacher is unsure."""
+    confidence, guess = teacher.detach().max(-1)
+    score: Tensor = student.log_prob(guess)
+    return torch.where(confidence >= threshold, score, 0)
+
+
+def closeness(student: Tensor, teacher: Tensor, rank: int) -> Tensor:
+    """Minus the squared distance between two predicted means. Only the student learns."""
+    return -(student - teacher.detach()).square().flatten(-rank).sum(-1)
+
+
+class Imbalance(nn.Module):
+    """How far the mean of some rows' class probabilities is from the expected class shares.
+
+    The shares are those of the rows that have `label`, or else uniform. A class is free to be up
+    to `slack` times more or less common than that; with 1, this is KL[mean ‖ shares].
+    """
+
+    shares: Tensor
+
+    def __init__(self, classes: int, slack: float = 1, label: str | None = None) -> None:
+        super().__init__()
+        self.slack, self.label = slack, label
+        self.register_buffer("shares", torch.full((classes,), 1 / classes))
+
+    def review(self, survey: Any) -> None:
+        if self.label:
+            labels = survey[self.label][survey.known(self.label)]
+            # One more row of each class, so that a class which the survey missed stays possible.
+            counts = torch.bincount(labels, minlength=len(self.shares)) + 1
+            self.shares.copy_(counts / counts.sum())
+
+    def forward(self, probs: Tensor) -> Tensor:
+        mean = probs.reshape(-1, probs.shape[-1]).mean(0).clamp_min(SMALLEST_SHARE)
+        allowed = mean.detach().clamp(self.shares / self.slack, self.shares * self.slack)
+        # The KL of measures that need not sum to one.
+        return (mean * (mean / allowed).log() - mean + allowed).sum()
