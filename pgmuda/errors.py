@@ -12,6 +12,10 @@ class DataError(PgmudaError, ValueError):
     """Data that is missing, damaged, ambiguous or unfit for the spec."""
 
 
+class CeilingError(DataError):
+    """A spec that needs the target's labels was not given them."""
+
+
 class TrainingError(PgmudaError):
     """A run that cannot go on, or whose result is not to be trusted."""
 

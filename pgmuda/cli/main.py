@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pgmuda.cli.check import check
+from pgmuda.cli.compare import compare
 from pgmuda.cli.compile import compile_
 from pgmuda.cli.elbo import elbo
 from pgmuda.cli.explain import explain
@@ -28,6 +29,7 @@ app.command(rich_help_panel="Specs")(lsp)
 
 
 app.command(rich_help_panel="Runs")(train)
+app.command(rich_help_panel="Runs")(compare)
 
 
 def _version(asked: bool) -> None:

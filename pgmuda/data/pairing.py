@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request, canonical_name, load
+from pgmuda.errors import CeilingError
 from pgmuda.graph.layers import find_spec
 from pgmuda.graph.schema import Schema
 from pgmuda.objective.spec import Spec, read_slots, read_spec
@@ -16,4 +17,10 @@ def pair(
 ) -> tuple[Spec, Dataset]:
     source = spec if isinstance(spec, Source) else find_spec(spec)
     dataset = load(request, read_slots(source, Schema(canonical_name(request.data)), overrides))
-    return read_spec(source, dataset.schema, overrides), dataset
+    settled = read_spec(source, dataset.schema, overrides)
+    if settled.settings.ceiling and not request.joint:
+        raise CeilingError(
+            f"{settled.model.name} is a ceiling, which trains on the target's labels; "
+            "add --joint to reveal them"
+        )
+    return settled, dataset

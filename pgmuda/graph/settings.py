@@ -53,6 +53,8 @@ class Settings:
     standardize: str
     precision: str
     compile: str
+    ceiling: bool
+    """Whether the spec is meant to train on the target's labels."""
 
     def estimator_of(self, variable: str) -> str:
         return self.estimator.get(variable) or self.estimator.get(None, "exact")
@@ -98,6 +100,7 @@ SETTINGS: dict[str, tuple[o.Reader, str]] = {
     "standardize": (_SWITCH, "auto"),
     "precision": (o.choice("auto", "fp32", "bf16"), "auto"),
     "compile": (_SWITCH, "auto"),
+    "ceiling": (o.flag, "false"),
 }
 """Each setting's reader and default."""
 

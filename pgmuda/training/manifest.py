@@ -30,7 +30,7 @@ class Manifest:
     def of(cls, dataset: Dataset, request: Request, seed: int) -> "Manifest":
         rows = dataset.train
         return cls(
-            seed, dataset.schema, dataset.codec, len(rows), _digest(rows), _portable(request)
+            seed, dataset.schema, dataset.codec, len(rows), digest_of(rows), _portable(request)
         )
 
     def write(self, folder: Folder) -> None:
@@ -93,7 +93,7 @@ def _tupled(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | lists | {"bind": {name: tuple(c) for name, c in stored["bind"].items()}}
 
 
-def _digest(rows: Rows) -> str:
+def digest_of(rows: Rows) -> str:
     digest = hashlib.sha256()
     for column in (*rows.values.values(), *rows.known.values(), rows.domain, rows.target):
         in_memory = isinstance(column, np.ndarray)

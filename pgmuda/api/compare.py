@@ -1,0 +1,196 @@
+"""Trains specs × data sets × seeds, and reuses the runs that are already there."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from attrs import evolve, field, frozen
+
+from pgmuda.analysis.comparison import Comparison, Metrics, Result, Task, tabulate
+from pgmuda.api.train import train
+from pgmuda.data.dataset import Dataset
+from pgmuda.data.load import Request, canonical_name
+from pgmuda.data.pairing import pair
+from pgmuda.emit.expand import expand
+from pgmuda.errors import CeilingError, PgmudaError, TrainingError
+from pgmuda.graph.layers import find_spec, shipped_specs
+from pgmuda.objective.spec import Spec
+from pgmuda.syntax.source import Source
+from pgmuda.training.devices import choose_device
+from pgmuda.training.folder import METRICS, RUNS, Folder
+from pgmuda.training.manifest import digest_of
+
+FAILURE = "failure.json"
+COMPARED = RUNS / "compare"
+
+
+@frozen(eq=False)
+class Entrant:
+    """A row of the table."""
+
+    title: str
+    source: Source
+    overrides: Mapping[str, object] = field(factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "Entrant":
+        """`SPEC`, or `SPEC@NAME=VALUE@...` for settings of this row's own."""
+        name, *settings = re.split(r"@(?=\w+=)", text)
+        return cls(text, find_spec(name), dict(setting.split("=", 1) for setting in settings))
+
+    @property
+    def method(self) -> str | None:
+        shipped = {path.resolve(): name for name, path in shipped_specs().items()}
+        path = self.source.path
+        return shipped.get(path.resolve()) if path and not self.overrides else None
+
+
+@frozen(eq=False)
+class _Job:
+    """One spec on one data set, checked and ready for any seed."""
+
+    entrant: Entrant
+    request: Request
+    overrides: Mapping[str, object]
+    folder: Path
+    caveats: tuple[str, ...]
+
+
+def compare(
+    specs: Sequence[str | Path | Entrant],
+    requests: Sequence[Request],
+    overrides: Mapping[str, object] | None = None,
+    *,
+    seeds: int = 3,
+    device: str | None = None,
+    out: Path = COMPARED,
+    published: bool = True,
+    tell: Callable[[str], None] = lambda message: None,
+) -> Comparison:
+    """A request's `joint` reveals target labels only to the specs that are declared ceilings."""
+    choose_device(device)
+    entrants = [spec if isinstance(spec, Entrant) else Entrant.parse(str(spec)) for spec in specs]
+    titles = [_title(request, place) for place, request in enumerate(requests, 1)]
+    _require_distinct("spec", [entrant.title for entrant in entrants])
+    _require_distinct("data set", titles)
+    jobs = [
+        [_prepare(entrant, *data, overrides or {}, out) for entrant in entrants]
+        for data in zip(requests, titles, strict=True)
+    ]
+    _require_runnable(jobs, any(request.joint for request in requests))
+    results, left = [], seeds * sum(isinstance(job, _Job) for own in jobs for job in own)
+    for request, title, own in zip(requests, titles, jobs, strict=True):
+        caveats = next(job.caveats for job in own if isinstance(job, _Job))
+        task = Task(title, canonical_name(request.data), caveats)
+        for entrant, job in zip(entrants, own, strict=True):
+            result = Result(entrant.title, task, method=entrant.method)
+            if isinstance(job, PgmudaError):
+                results.append(evolve(result, refusal=_reason(job)))
+                continue
+            runs = []
+            for seed in range(seeds):
+                runs.append(_run(job, seed, device))
+                left -= 1
+                tell(f"{entrant.title} on {title}, seed {seed}: {_brief(runs[-1])} ({left} left)")
+            results.append(evolve(result, runs=tuple(runs), ceiling=job.request.joint))
+    return tabulate(results, _protocol(seeds, overrides or {}), published)
+
+
+def _title(request: Request, place: int) -> str:
+    return str(request.data) if isinstance(request.data, str | Path) else f"data {place}"
+
+
+def _require_distinct(what: str, titles: list[str]) -> None:
+    if not titles:
+        raise PgmudaError(f"there is nothing to compare; give at least one {what}")
+    for title in titles:
+        if titles.count(title) > 1:
+            raise PgmudaError(f"the {what} `{title}` is given twice; remove one")
+
+
+def _prepare(
+    entrant: Entrant, request: Request, title: str, shared: Mapping[str, object], out: Path
+) -> _Job | PgmudaError:
+    overrides, own = {**shared, **entrant.overrides}, evolve(request, joint=False)
+    try:
+        try:
+            spec, dataset = pair(entrant.source, own, overrides)
+        except CeilingError:
+            own = request
+            spec, dataset = pair(entrant.source, own, overrides)
+    except PgmudaError as error:
+        return error
+    folder = out / _slug(title) / f"{_slug(entrant.title.split('@')[0])}-{_key(spec, dataset)}"
+    caveats = [line.removeprefix("Note: ") for line in dataset.summary if "don't compare" in line]
+    if request.target_labels:
+        caveats.append(f"training sees {request.target_labels:,} target labels.")
+    return _Job(entrant, own, overrides, folder, tuple(caveats))
+
+
+def _slug(title: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", Path(title).stem.lower())[:40].strip("-") or "unnamed"
+
+
+def _key(spec: Spec, dataset: Dataset) -> str:
+    """Differs whenever the resolved spec, the training rows or the exam do."""
+    exam = dataset.test
+    parts = [version("pgmuda"), expand(spec), digest_of(dataset.train), digest_of(exam.rows)]
+    digest = hashlib.sha256("\n".join(parts).encode())
+    for answers in exam.answers.values():
+        digest.update(answers.tobytes())
+    return digest.hexdigest()[:12]
+
+
+def _require_runnable(jobs: list[list[_Job | PgmudaError]], joint: bool) -> None:
+    """A spec that suits no data set, or a data set that suits no spec, is a mistake."""
+    for line in (*jobs, *zip(*jobs, strict=True)):
+        if isinstance(line[0], PgmudaError) and not any(isinstance(job, _Job) for job in line):
+            raise line[0]
+    if joint and not any(
+        isinstance(job, _Job) and job.request.joint for own in jobs for job in own
+    ):
+        raise PgmudaError(
+            "--joint reveals target labels only to ceilings, and none of these specs is one; "
+            "add `joint`, or mark a spec as in `vdat@ceiling=true`"
+        )
+
+
+def _reason(error: PgmudaError) -> str:
+    return str(error).partition("\n")[0].rpartition("error: ")[2]
+
+
+def _run(job: _Job, seed: int, device: str | None) -> Metrics:
+    folder = Folder(job.folder / f"seed-{seed}")
+    for name in (METRICS, FAILURE):
+        if folder.has(name):
+            return folder.read_json(name)
+    source, out = job.entrant.source, folder.path
+    try:
+        run = train(
+            source, job.request, job.overrides, seed=seed, device=device, out=out, resume=True
+        )
+    except TrainingError as error:
+        failure = {"status": "failed", "error": str(error)}
+        out.mkdir(parents=True, exist_ok=True)
+        folder.write_json(FAILURE, failure)
+        return failure
+    return run.metrics
+
+
+def _brief(run: Metrics) -> str:
+    if run["status"] == "failed":
+        return "failed"
+    part = next(part for part in ("target", "source", "elbo") if run[part] is not None)
+    return f"{part} {run[part]:.4g}" + ", collapsed" * (run["status"] == "collapsed")
+
+
+def _protocol(seeds: int, overrides: Mapping[str, object]) -> list[str]:
+    over = "seed 0" if seeds == 1 else f"the median of seeds 0 to {seeds - 1} (lowest to highest)"
+    settings = ", ".join(f"{name} = {value}" for name, value in overrides.items())
+    return [
+        f"Scores are at the last step, for {over}. Accuracy is in percent and error is squared, "
+        "summed over outputs; both are means over target domains unless marked source.",
+        *([f"Set for every spec: {settings}."] if settings else []),
+    ]
