@@ -149,7 +149,7 @@ class BoundWriter:
             return "q" * bool(drawn)
         model, guide = self.model, self.bound.pattern.guide
         given = {parent for name in drawn for parent in model.roots(guide[name].parents)}
-        given -= set(drawn)
+        given -= {*drawn, *self.bound.pattern.dropped}
         if self.members.letters:
             # Across plates a factor may read other rows too, so the data goes without saying.
             given -= self.bound.pattern.observed

@@ -114,7 +114,9 @@ class _Writer:
         for bound in self.spec.bounds:
             writer = BoundWriter(bound, self.members)
             evidence = self.notation.inline(writer.evidence())
-            if not self.notation.by_rows:
+            if not bound.pattern.observed & self.model.p.keys():
+                yield f"Nothing that the model describes is observed{self._having(bound)}, and"
+            elif not self.notation.by_rows:
                 yield f"For the data{self._having(bound)}, {evidence} is at least"
             elif self.members.letters:
                 yield f"A row{self._having(bound)} has this share of the evidence lower bound:"
@@ -144,7 +146,9 @@ class _Writer:
         )
 
     def derivation_parts(self) -> Iterator[str | Display]:
-        bounds = [bound for bound in self.spec.bounds if bound.terms]
+        bounds = [
+            bound for bound in self.spec.bounds if bound.pattern.observed & self.model.p.keys()
+        ]
         if bounds and self.members.letters:
             yield "A symbol without its indices stands for all members of its plates."
         for bound in bounds:

@@ -220,7 +220,9 @@ class DeconvBlock(Block):
         gains = torch.tensor([space.head_gain for space in socket.outputs])
         with torch.no_grad():
             for parameter in self.head.parameters():
-                parameter.mul_(gains.repeat_interleave(torch.tensor(self.depths)))
+                depths, total = torch.tensor(self.depths), sum(self.depths)
+                # With its size given, this also works on the meta device.
+                parameter.mul_(gains.repeat_interleave(depths, output_size=total))
 
     def forward(self, values: list[Tensor], domain: Tensor | None) -> list[Tensor]:
         images = self.seed(values).unflatten(-1, self.seed_shape)

@@ -2,7 +2,9 @@ from pgmuda.cli.explain import count_parameters
 from pgmuda.emit.costs import training_costs
 from pgmuda.emit.explain import explain
 from pgmuda.graph.layers import shipped_specs
+from pgmuda.graph.schema import Schema, Type
 from pgmuda.objective.spec import load_spec, parse_spec
+from pgmuda.training.compiled import build
 
 SMALL = """
 input x : real[3]; label y : class[4]; latent z : real[2]
@@ -52,6 +54,13 @@ def test_every_shipped_spec_is_explained():
 def test_parameters_are_counted_as_by_hand():
     p_y, p_x, q_y, q_z = 4, (4 + 2 + 1) * 3, (3 + 1) * 4, (3 + 4 + 1) * 2 * 2
     assert sum(count_parameters(parse_spec(SMALL)).values()) == p_y + p_x + q_y + q_z
+
+
+def test_image_networks_are_counted_without_building_their_weights():
+    types = {"x": Type("real", (1, 32, 32)), "y": Type("class", (10,)), "d": Type("class", (2,))}
+    spec = load_spec("vdat", Schema(types=types), {"width": 4})
+    built = sum(parameter.numel() for parameter in build(spec).parameters())
+    assert sum(count_parameters(spec).values()) == built
 
 
 def test_free_parameters_of_rows_are_counted_for_one_row():
