@@ -52,6 +52,7 @@ class Settings:
     refresh: int
     standardize: str
     precision: str
+    capture: str
     compile: str
     ceiling: bool
     """Whether the spec is meant to train on the target's labels."""
@@ -99,6 +100,7 @@ SETTINGS: dict[str, tuple[o.Reader, str]] = {
     "refresh": (o.whole(), "100"),
     "standardize": (_SWITCH, "auto"),
     "precision": (o.choice("auto", "fp32", "bf16"), "auto"),
+    "capture": (_SWITCH, "auto"),
     "compile": (_SWITCH, "auto"),
     "ceiling": (o.flag, "false"),
 }

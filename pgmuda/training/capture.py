@@ -1,47 +1,102 @@
-"""A training step as one CUDA graph."""
+"""Turns a training step into something faster that does the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from pgmuda.training.replay import Replay
+from pgmuda.training.tape import NotRepeatable, record
+
+Step = Callable[[], Tensor]
+Rehearsal = Callable[[], AbstractContextManager[None]]
+"""Steps taken inside a rehearsal are undone when it ends."""
 WARMUP_STEPS = 3
 
 
-class Captured:
-    """Runs `step` eagerly a few times, then replays it. Each replay overwrites its result."""
+def compiled(plain: Step, fused: Step, rehearsal: Rehearsal, tell: Callable[[str], None]) -> Step:
+    """`fused` calls `torch.compile`d code. This compiles it, or else gives `plain`."""
+    tell("Compiling the step, which can take a minute or two.")
+    try:
+        with rehearsal():
+            fused()
+    except Exception as error:
+        tell(f"torch.compile failed, so the step runs without it: {first_line(error)}")
+        return plain
+    return fused
 
-    def __init__(self, step: Callable[[], Tensor], tell: Callable[[str], None]) -> None:
-        self.step, self.tell = step, tell
-        self.calls = 0
-        self.graph: torch.cuda.CUDAGraph | None = None
-        self.side = torch.cuda.Stream()
 
-    def __call__(self) -> Tensor:
-        self.calls += 1
-        if self.calls <= WARMUP_STEPS:
-            return self._warm_up()
-        if self.calls == WARMUP_STEPS + 1:
-            self._capture()
-        if self.graph is None:
-            return self.step()
-        self.graph.replay()
-        return self.result
+def replayed(step: Step, module: nn.Module, rehearsal: Rehearsal) -> Step:
+    """The step as a flat list of CPU kernels."""
+    with rehearsal():
+        expected = step()
+    with _as_not_repeatable():
+        with rehearsal():
+            replay = Replay(record(step, module))
+        with rehearsal():
+            agrees = torch.allclose(replay(), expected, rtol=1e-2, atol=1e-3, equal_nan=True)
+    if not agrees:
+        raise NotRepeatable("its replay gives another result")
+    return replay
 
-    def _warm_up(self) -> Tensor:
-        self.side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self.side):
-            result = self.step()
-        torch.cuda.current_stream().wait_stream(self.side)
-        return result
 
-    def _capture(self) -> None:
+class Graphs:
+    """Captures steps as CUDA graphs.
+
+    They share their memory, which is safe as long as each result is read before the next step.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.side = device, torch.cuda.Stream(device)
+        self.first: torch.cuda.CUDAGraph | None = None
+
+    def capture(self, step: Step, plain: Step, module: nn.Module, rehearsal: Rehearsal) -> Step:
+        """`plain` is `step` without `torch.compile`, which hides its kernels from a tape."""
+        with rehearsal(), self._aside():
+            plain()
+            # CUDA itself would freeze Python's choices into the graph without a word.
+            with _as_not_repeatable():
+                record(plain, module)
+            for _ in range(WARMUP_STEPS):
+                step()
         graph = torch.cuda.CUDAGraph()
+        pool = self.first.pool() if self.first else None
+        generator = torch.cuda.default_generators[self.side.device.index]
+        spare = generator.clone_state()
         try:
-            with torch.cuda.graph(graph, stream=self.side):
-                self.result = self.step()
-        except RuntimeError as error:
-            reason = str(error).partition("\n")[0]
-            self.tell(f"The step cannot be captured as a CUDA graph, so it runs slower: {reason}")
-        else:
-            self.graph = graph
+            # A capture that fails leaves its stream current, and the generator in capture mode.
+            with _as_not_repeatable(), self._aside(), torch.cuda.graph(graph, pool, self.side):
+                result = step()
+        except NotRepeatable:
+            generator.graphsafe_set_state(spare)
+            raise
+        self.first = self.first or graph
+
+        def replay() -> Tensor:
+            graph.replay()
+            return result
+
+        return replay
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        self.side.wait_stream(torch.cuda.current_stream(self.device))
+        try:
+            with torch.cuda.stream(self.side):
+                yield
+        finally:
+            torch.cuda.synchronize(self.device)
+
+
+@contextmanager
+def _as_not_repeatable() -> Iterator[None]:
+    """The plain step has run by now, so whatever fails is a limit of capturing it."""
+    try:
+        yield
+    except Exception as error:
+        raise NotRepeatable(first_line(error)) from error
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

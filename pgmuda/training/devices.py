@@ -13,6 +13,10 @@ from pgmuda.graph.networks import is_image
 from pgmuda.objective.spec import Spec
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+CAPTURE_FROM_STEPS = 100
+COMPILE_FROM_STEPS = 50_000
+"""Shorter runs would not win back the time that these take. Timing never decides, so a seed
+always gives the same run."""
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -36,11 +40,30 @@ def wants_bf16(spec: Spec, device: torch.device) -> bool:
     """By default only for images: small networks lose more to casts than they gain."""
     if spec.settings.precision != "auto":
         return spec.settings.precision == "bf16"
-    if not any(is_image(variable) for variable in spec.model.variables.values()):
+    if not _has_images(spec):
         return False
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def wants_capture(spec: Spec, device: torch.device) -> bool:
+    """On a CPU, convolutions take so long that the Python between them doesn't count."""
+    if spec.settings.capture != "auto":
+        return spec.settings.capture == "true"
+    long_enough = spec.settings.steps >= CAPTURE_FROM_STEPS
+    return long_enough and (device.type == "cuda" or not _has_images(spec))
+
+
+def wants_compile(spec: Spec, device: torch.device) -> bool:
+    """By default never on a CPU, where it needs a C++ compiler."""
+    if spec.settings.compile != "auto":
+        return spec.settings.compile == "true"
+    return device.type == "cuda" and spec.settings.steps >= COMPILE_FROM_STEPS
+
+
+def _has_images(spec: Spec) -> bool:
+    return any(is_image(variable) for variable in spec.model.variables.values())
 
 
 @contextmanager

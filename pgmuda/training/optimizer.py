@@ -13,32 +13,31 @@ WARMUP = 0.02
 
 
 class Optimizer:
+    """AdamW or SGD, through the fused kernels that `torch.optim` calls.
+
+    `torch.optim` takes seconds to import, and spends longer on its lists than a small model does
+    on its gradients. All state exists from the start and changes in place, so a step can be
+    captured.
+    """
+
     def __init__(self, module: nn.Module, settings: Settings, device: torch.device) -> None:
         self.settings, choice = settings, settings.optimizer
         self.named = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.parameters = list(self.named.values())
+        for parameter in self.parameters:
+            # The kernels walk a weight and its gradient in memory order.
+            parameter.data = parameter.data.contiguous()
         tables = {
             p for part in module.modules() if isinstance(part, Table) for p in part.parameters()
         }
-        decayed = {p for p in self.parameters if choice.decay and p.dim() > 1 and p not in tables}
-        groups = [
-            {
-                "params": [p for p in self.parameters if (p in decayed) == on],
-                "weight_decay": choice.decay * on,
-            }
-            for on in (False, True)
-        ]
-        # A tensor, so that a captured step sees each new value.
+        self.decay = {p: choice.decay * (p.dim() > 1 and p not in tables) for p in self.parameters}
         self.rate = torch.tensor(choice.lr, dtype=torch.float32, device=device)
-        self.inner: torch.optim.Optimizer
-        if choice.name == "adam":
-            on_cuda = device.type == "cuda"
-            self.inner = torch.optim.AdamW(
-                groups, self.rate, choice.betas, fused=True, capturable=on_cuda
-            )
-        else:
-            self.inner = torch.optim.SGD(groups, self.rate, choice.momentum, fused=True)
+        self.counts = self.rate.new_zeros(len(self.parameters))
+        self.moments = {"step": dict(zip(self.parameters, self.counts, strict=True))}
+        kinds = ["exp_avg", "exp_avg_sq"] if choice.name == "adam" else ["momentum_buffer"]
+        self.moments |= {kind: {p: torch.zeros_like(p) for p in self.parameters} for kind in kinds}
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []
+        self._masks: dict[tuple[bool, ...], Tensor] = {}
 
     def set_progress(self, done: int) -> None:
         if self.settings.schedule == "cosine":
@@ -48,11 +47,44 @@ class Optimizer:
             self.rate.fill_(self.settings.optimizer.lr * warm * cosine)
 
     def ascend(self, objective: Tensor) -> None:
-        self.inner.zero_grad()
-        (-objective).backward()
-        if self.settings.optimizer.clip:
-            nn.utils.clip_grad_norm_(self.parameters, self.settings.optimizer.clip, foreach=True)
-        self.inner.step()
+        """Weights that are frozen, or that the objective doesn't read, are left as they are."""
+        if not objective.requires_grad:
+            return
+        free = [parameter for parameter in self.parameters if parameter.requires_grad]
+        slopes = torch.autograd.grad(objective, free, allow_unused=True)
+        found = {p: slope for p, slope in zip(free, slopes, strict=True) if slope is not None}
+        with torch.no_grad():
+            flat = torch.cat([slope.reshape(-1) for slope in found.values()])
+            if clip := self.settings.optimizer.clip:
+                flat.div_(((flat.square().sum().sqrt() + 1e-6) / clip).clamp_min(1))
+            pieces = flat.split([parameter.numel() for parameter in found])
+            self._update({p: piece.view_as(p) for p, piece in zip(found, pieces, strict=True)})
+
+    def _update(self, slopes: dict[nn.Parameter, Tensor]) -> None:
+        choice = self.settings.optimizer
+        moved = tuple(parameter in slopes for parameter in self.parameters)
+        if moved not in self._masks:
+            self._masks[moved] = self.counts.new_tensor(moved)
+        self.counts += self._masks[moved]
+        for decay in sorted({self.decay[parameter] for parameter in slopes}):
+            group = [parameter for parameter in slopes if self.decay[parameter] == decay]
+            counts, *moments = ([kept[p] for p in group] for kept in self.moments.values())
+            lists = (group, [slopes[parameter] for parameter in group])
+            shared = {"lr": self.rate, "weight_decay": decay, "maximize": True}
+            if choice.name == "adam":
+                options = {"beta1": choice.betas[0], "beta2": choice.betas[1], "eps": 1e-8}
+                torch.ops.aten._fused_adamw_.tensor_lr(
+                    *lists, *moments, [], counts, amsgrad=False, **options, **shared
+                )
+            else:
+                options = {"momentum": choice.momentum, "dampening": 0, "is_first_step": False}
+                torch.ops.aten._fused_sgd_.tensor_lr(
+                    *lists,
+                    moments[0] if choice.momentum else [],
+                    nesterov=False,
+                    **options,
+                    **shared,
+                )
 
     @torch.no_grad()
     def average(self, done: int) -> None:
@@ -66,19 +98,15 @@ class Optimizer:
         torch._foreach_copy_(list(self.parameters), self.averages)
 
     def state(self) -> dict[str, Tensor]:
-        found = {f"average/{name}": a for name, a in zip(self.named, self.averages, strict=False)}
-        for name, parameter in self.named.items():
-            moments = self.inner.state.get(parameter, {})
-            found |= {f"{key}/{name}": value for key, value in moments.items() if value is not None}
-        return found
+        return {key: value.clone() for key, value in self._tensors().items()}
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        averages = dict(zip(self.named, self.averages, strict=False))
-        for full, value in state.items():
-            key, _, name = full.partition("/")
-            if key == "average":
-                averages[name].copy_(value)
-            else:
-                parameter = self.named[name]
-                like = torch.empty_like(parameter if key != "step" else self.rate)
-                self.inner.state[parameter][key] = like.copy_(value)
+        tensors = self._tensors()
+        for key, value in state.items():
+            tensors[key].copy_(value)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        found = {f"average/{name}": a for name, a in zip(self.named, self.averages, strict=False)}
+        for kind, kept in self.moments.items():
+            found |= {f"{kind}/{name}": kept[parameter] for name, parameter in self.named.items()}
+        return found

@@ -1,6 +1,7 @@
 """Takes training steps. It is handed only training rows, so it cannot reach a target's labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -10,13 +11,15 @@ from torch import Tensor
 from pgmuda.data.dataset import Rows
 from pgmuda.errors import TrainingError
 from pgmuda.objective.spec import Spec
-from pgmuda.training.capture import Captured
+from pgmuda.runtime import Batch
+from pgmuda.training.capture import Graphs, Step, compiled, replayed
 from pgmuda.training.compiled import build
-from pgmuda.training.devices import wants_bf16
+from pgmuda.training.devices import wants_bf16, wants_capture, wants_compile
 from pgmuda.training.inference import Survey, refresh_pools
 from pgmuda.training.optimizer import Optimizer
 from pgmuda.training.sampler import Sampler
 from pgmuda.training.store import Store
+from pgmuda.training.tape import NotRepeatable, assumptions
 
 SURVEYED_PER_DOMAIN = 2048
 """Between steps, summaries are refreshed from at most this many rows of each domain."""
@@ -46,7 +49,10 @@ class Trainer:
         self.names: dict[str, list[str]] = {}
         """For each phase, what the entries of a step's result are."""
         self._surveyed = self.store.tensor(_capped(rows.domain, seed))
-        self._steps: dict[str, Callable[[], Tensor]] = {}
+        self.captures = wants_capture(spec, device) and not self.store.streams_from_disk
+        self._graphs = Graphs(device) if self.captures and device.type == "cuda" else None
+        self._steps: dict[str, Step] = {}
+        self._assumed = assumptions(self.module)
         self._cycle = self._phases()
         self._phase = ""
 
@@ -57,6 +63,8 @@ class Trainer:
         phase = self._enter_phase()
         self.progress.fill_(self.done / self.settings.steps)
         self.optimizer.set_progress(self.done)
+        if phase not in self._steps:
+            self._steps[phase] = self._fastest(phase)
         values = self._steps[phase]().clone()
         self.done += 1
         self.optimizer.average(self.done)
@@ -73,6 +81,8 @@ class Trainer:
             for part in self.module.modules():
                 if hasattr(part, "review"):
                     part.review(survey)
+        if self.captures and (now := assumptions(self.module)) != self._assumed:
+            self._assumed, self._steps = now, {}
 
     def finish(self) -> None:
         """Leave the module as it is to be saved and scored."""
@@ -130,16 +140,36 @@ class Trainer:
             for parameter in self.optimizer.parameters:
                 is_prior = parameter in self._priors
                 parameter.requires_grad_(phase == "all" or is_prior == (phase == "priors"))
-        if phase not in self._steps:
-            step = partial(self._ascend, phase)
-            capturable = self.device.type == "cuda" and not self.store.streams_from_disk
-            self._steps[phase] = Captured(step, self.tell) if capturable else step
         return phase
 
-    def _ascend(self, phase: str) -> Tensor:
+    def _fastest(self, phase: str) -> Step:
+        terms = self.module.prior_terms if phase == "priors" else self.module.terms
+        step = plain = partial(self._ascend, phase, terms)
+        if wants_compile(self.spec, self.device):
+            fused = partial(self._ascend, phase, torch.compile(terms, dynamic=False))
+            step = compiled(plain, fused, self._rehearsal, self.tell)
+        try:
+            if self.captures and self._graphs:
+                return self._graphs.capture(step, plain, self.module, self._rehearsal)
+            if self.captures and step is plain:
+                return replayed(step, self.module, self._rehearsal)
+        except NotRepeatable as reason:
+            self.tell(f"The step cannot be captured, so it runs slower: {reason}.")
+        return step
+
+    @contextmanager
+    def _rehearsal(self) -> Iterator[None]:
+        """Undoes the steps inside it, so that how a step is prepared never changes a run."""
+        before = {key: value.clone() for key, value in self.state().items()}
+        try:
+            yield
+        finally:
+            self.restore(before)
+
+    def _ascend(self, phase: str, terms_of: Callable[[Batch], dict[str, Tensor]]) -> Tensor:
         batch = self.sampler.draw()
         with torch.autocast(self.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
-            terms = (self.module.prior_terms if phase == "priors" else self.module.terms)(batch)
+            terms = terms_of(batch)
         objective = self.module.objective(terms, self.progress)
         self.optimizer.ascend(objective)
         self.names[phase] = ["objective" if phase != "priors" else "priors' objective", *terms]
