@@ -24,3 +24,13 @@ def cli(capsys):
         return int(stop.value.code or 0), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def doubles():
+    """Double precision, so that two ways to one number agree far beyond any real mistake."""
+    import torch
+
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)

@@ -33,8 +33,8 @@ from pgmuda.runtime.functions import (
 from pgmuda.runtime.network import Network
 from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum
 from pgmuda.runtime.outside import Python, Torchvision
-from pgmuda.runtime.pooling import Pool
-from pgmuda.runtime.sites import expose, simulate
+from pgmuda.runtime.pooling import Pool, normal_product
+from pgmuda.runtime.sites import Upstream, expose, simulate
 from pgmuda.runtime.spaces import (
     Binary,
     Cholesky,

@@ -4,6 +4,7 @@ import networkx as nx
 
 from pgmuda.emit.pyro.expressions import Expressions, call_network, parameter_space
 from pgmuda.emit.pyro.layout import method
+from pgmuda.graph.anchors import is_anchored, meets_prior
 from pgmuda.graph.factors import parameter_shape
 from pgmuda.graph.families import FAMILIES, POSTERIOR, UNIFORM
 from pgmuda.graph.formulas import PARAM, SCALAR, SHARED_PARAM, Formulas
@@ -17,6 +18,8 @@ from pgmuda.syntax.printer import show
 
 GUIDE_SCALE = 0.3
 """A guide that starts narrower than its prior lets the data through from the first step."""
+ANCHOR_SCALE = 0.1
+"""How far from its summary, whose coordinates have mean square 1, an anchored guide starts out."""
 
 
 def all_factors(model: Model) -> list[Factor]:
@@ -153,9 +156,20 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
         pool = _pool(words, factor, index)
         everyone = "nn.Buffer(torch.tensor(0), persistent=False)"
         member = words.local[index] if index else words.module(f"{owner}_member", everyone)
+        if is_anchored(model, factor):
+            return _anchor(words, factor, f"{pool}({member})")
         spaces, inputs = [f"{pool}.output", *spaces], [f"{pool}({member})", *inputs]
     network = words.module(f"{owner}_net", words.network(factor.stages, spaces, outputs))
     return call_network(words, network, factor.stages, inputs)
+
+
+def _anchor(words: Vocabulary, factor: Factor, summary: str) -> str:
+    """A Normal around the summary, times the prior where the guide has its parents."""
+    space = parameter_space("positive", words.dims(factor.child), ANCHOR_SCALE)
+    noise = words.module(f"{words.method(factor)}_noise", f"rt.Table(outputs=[{space}])")
+    if not meets_prior(words.model, factor):
+        return f"{summary}, {noise}()"
+    return f"rt.normal_product({call(words, words.model.p[factor.child])}, {summary}, {noise}())"
 
 
 def _pool(words: Vocabulary, factor: Factor, index: str | None) -> str:
@@ -167,6 +181,7 @@ def _pool(words: Vocabulary, factor: Factor, index: str | None) -> str:
     listed = [
         f"[{', '.join(reads.values())}]",
         *arguments(factor.pool.arguments, dict(factor.pool.options)),
+        *[f"size={words.dims(factor.child)}"] * is_anchored(words.model, factor),
         f"groups={words.dims(index) if index else 1}",
         f"reads={literal(tuple(reads))}",
     ]

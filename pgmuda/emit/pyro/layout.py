@@ -75,6 +75,7 @@ def _broken(line: str) -> list[str]:
         comma = "," * line.endswith(",")
         body = line[head.end() : len(line) - len(comma)]
         parts = _split(body, [at - head.end() for at in sums])
+        parts = [body] if len(margin + INDENT + body) <= WIDTH else parts
         inside = [piece for part in parts for piece in _broken(margin + INDENT + part)]
         return [f"{head.group()}(", *inside, f"{margin}){comma}"]
     opens = [at for at, piece in marks if piece in "([{"]

@@ -59,7 +59,7 @@ def emit_module(spec: Spec, standalone: bool = False) -> str:
         preamble = runtime_source(set(re.findall(r"\brt\.(\w+)", uncommented)), imports)
         name = Namespace(runtime_names()).fresh(name)
     else:
-        preamble = "\n".join([*imports, "", "from pgmuda import runtime as rt"])
+        preamble = "\n".join([*imports, "", "# isort: split", "from pgmuda import runtime as rt"])
     header = "\n".join(docstring(f"{model.name}, compiled by pgmuda."))
     return f"{header}\n\n{preamble}\n\n\nclass {name}(nn.Module):\n{code}"
 

@@ -5,7 +5,8 @@ from itertools import groupby
 
 from pgmuda.emit.pyro.factors import all_factors, call, definitions_for, generative_order
 from pgmuda.emit.pyro.layout import indented, method
-from pgmuda.graph.model import Level, Pattern
+from pgmuda.graph.model import Factor, Level, Pattern
+from pgmuda.objective.bound import derive_bound
 from pgmuda.objective.vocabulary import ROW, Namespace, Vocabulary, literal
 
 Line = tuple[Level, list[str]]
@@ -49,7 +50,8 @@ class Programs:
         parameters += ["size: int | None = None", *["groups: int | None = None"] * self.grouped]
         plates = f"rows = self.plates({self.ruler}.shape[:1], size)"
         if self.grouped:
-            plates = f"group, rows = self.plates({self.ruler}.shape[:2], size, groups)"
+            rows = "rows" if "with group, rows:" in "".join(body) else "_"
+            plates = f"group, {rows} = self.plates({self.ruler}.shape[:2], size, groups)"
         text = "\n".join(body)
         if not any(line.lstrip().startswith("with ") for line in body):
             plates = ""
@@ -69,7 +71,7 @@ class Programs:
             name, variable = factor.child, model.variables[factor.child]
             before = definitions_for(words, factor, ready)
             target = f"{words.local[name]} = " if name in read and name not in self.always else ""
-            site = f"{literal(name)}, {call(words, factor)}"
+            site = f"{literal(name)}, {self._prior(factor)}"
             observed = f", obs={words.local[name]}" if variable.from_data else ""
             statement = [f"{target}pyro.sample({site}{observed})"]
             kept = [pattern for pattern in model.patterns if name not in pattern.dropped]
@@ -89,6 +91,16 @@ class Programs:
         return self._program(
             "model", f"The generative model.\n\n{layout}{unknown}", self._nest(lines)
         )
+
+    def _prior(self, factor: Factor) -> str:
+        code, name = call(self.words, factor), factor.child
+        if self.model.variables[name].type.kind != "class":
+            return code
+        terms = (term for p in self.model.patterns for term in derive_bound(self.model, p).terms)
+        if not any((term.kind, term.variable) == ("entropy", name) for term in terms):
+            return code
+        plates = {"global": 0, "group": 2, "row": 1 + self.grouped}[self.model.level(name)]
+        return f"rt.Upstream({code}.logits, plates={plates})"
 
     def _guide(self) -> list[str]:
         patterns = self.model.patterns

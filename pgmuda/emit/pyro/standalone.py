@@ -4,6 +4,8 @@ The runtime is read as text, so that compiling never imports torch.
 """
 
 import ast
+import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -47,15 +49,27 @@ def runtime_source(wanted: set[str], imports: Iterable[str]) -> str:
     for name in registered:
         if definitions[name].uses & wanted:
             include(name)
-    own = [d.source for line in imports for _, d in _imported(ast.parse(line).body[0])]
-    lines = {*own, "from types import SimpleNamespace"} | {
-        d.source for d in found.values() if d.is_import
-    }
-    # In their files' own order, each definition follows those that it needs at import.
-    blocks = ["\n".join(sorted(lines, key=lambda line: (line.startswith("from"), line)))]
+    statements = [*imports, "from types import SimpleNamespace"]
+    blocks = [_import_block([*statements, *(d.source for d in found.values() if d.is_import)])]
     blocks += [d.source for name, d in definitions.items() if name in found and not d.is_import]
     members = ", ".join(f"{name}={name}" for name in sorted(wanted))
     return "\n\n\n".join([*blocks, lay_out([f"rt = SimpleNamespace({members})"]).rstrip()])
+
+
+def _import_block(statements: Iterable[str]) -> str:
+    """Merged and ordered as isort would."""
+    groups: dict[tuple[bool, bool, str, str], set[str]] = defaultdict(set)
+    for statement in statements:
+        start, _, names = statement.partition("import ")
+        module = start.removeprefix("from ").strip() or names.partition(" ")[0]
+        outside = module.partition(".")[0] not in sys.stdlib_module_names
+        alone = names if " as " in names else ""
+        groups[outside, bool(start), module, alone] |= set(names.split(", "))
+    sections: dict[bool, list[str]] = defaultdict(list)
+    for (outside, is_from, module, _), members in sorted(groups.items()):
+        listed = ", ".join(sorted(members, key=lambda name: (not name.isupper(), name)))
+        sections[outside].append(f"from {module} " * is_from + f"import {listed}")
+    return "\n\n".join("\n".join(lines) for lines in sections.values())
 
 
 @cache
