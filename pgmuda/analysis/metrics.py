@@ -9,7 +9,9 @@ from pgmuda.analysis.prediction import estimate, point
 from pgmuda.analysis.scores import metric_of, score
 from pgmuda.analysis.signs import signs
 from pgmuda.data.dataset import Dataset
-from pgmuda.errors import TrainingError
+from pgmuda.data.origin import Fresh
+from pgmuda.data.split import is_known
+from pgmuda.errors import DataError, TrainingError
 from pgmuda.training.trained import Trained
 
 FEWEST_JUDGED_STEPS = 500
@@ -47,8 +49,7 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
         "source": None,
         "domains": {},
         "baselines": {"linear": None},
-        **next(iter(by_label.values()), {}),
-        **({"labels": by_label} if len(by_label) > 1 else {}),
+        **_flattened(by_label),
         "elbo": elbo,
         "elbo_error": error if math.isfinite(error) else None,
         "steps": steps,
@@ -56,3 +57,25 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
         "seed": trained.manifest.seed,
         "device": str(trained.device),
     }
+
+
+def measure_fresh(trained: Trained, fresh: Fresh) -> dict[str, Any]:
+    """The scores alone, on the labelled rows of new data."""
+    model, exam = trained.spec.model, fresh.exam
+    if not any(is_known(answers).any() for answers in exam.answers.values()):
+        columns = [c for label in model.labels for c in trained.manifest.codec.columns(label)]
+        raise DataError(
+            f"this data has no labels in {', '.join(columns)} to score against; name another "
+            "column with --label, or use `pgmuda predict`"
+            if columns
+            else "this model has no label to score"
+        )
+    by_label = {}
+    for label, own in estimate(trained, exam.rows, fresh.domains).items():
+        kind = model.variables[label].type.kind
+        by_label[label] = score(exam, label, kind, point(trained, label, own), fresh.domains)
+    return _flattened(by_label)
+
+
+def _flattened(by_label: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    return next(iter(by_label.values()), {}) | ({"labels": by_label} if len(by_label) > 1 else {})

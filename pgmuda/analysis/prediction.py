@@ -74,7 +74,10 @@ def _admit(
     known = ", ".join(codec.domains[:12]) + ", ..." * (len(codec.domains) > 12)
     if (rows.domain < 0).any():
         column = f"a column `{codec.domain_column}`" if codec.domain_column else "it"
-        raise DataError(f"this model needs each row's domain. Add {column}, with one of: {known}")
+        raise DataError(
+            f"this model needs each row's domain. Add {column}, or use --as-domain, "
+            f"with one of: {known}"
+        )
     words = planner.vocabulary
     users = [f for f in factors if model.domain in words.inputs(f)]
     pooled = users and all(
@@ -86,7 +89,7 @@ def _admit(
         raise DataError(
             f"training never saw the domain {names}, and this model learns parameters for each "
             f"domain (it knows {known}). Add these rows to the training data without labels, "
-            "and train again: they then become a target."
+            "and train again: they then become a target. Or use --as-domain with a known one."
         )
     store = Store(rows, model, trained.device)
     index = torch.arange(len(store), device=trained.device)

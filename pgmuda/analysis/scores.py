@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmuda.data.dataset import Exam
+from pgmuda.data.dataset import UNKNOWN_DOMAIN, Exam
 from pgmuda.graph.schema import Kind
 
 
@@ -25,7 +25,7 @@ def score(
         chosen = chosen & ~np.isnan(values)
         counts = np.bincount(position[chosen])
         sums = np.bincount(position[chosen], values[chosen])
-        names = [*domains, "unknown"]
+        names = [*domains, UNKNOWN_DOMAIN]
         return {names[at]: float(sums[at] / counts[at]) for at in np.flatnonzero(counts)}
 
     target = by_domain(exam.rows.target)

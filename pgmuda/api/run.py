@@ -3,25 +3,107 @@
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+import numpy as np
+from attrs import evolve, frozen
+from numpy.typing import NDArray
 
+from pgmuda.analysis.metrics import measure, measure_fresh
+from pgmuda.analysis.prediction import estimate, prediction_columns
+from pgmuda.api.inputs import as_request, is_frame
+from pgmuda.data.dataset import Dataset
+from pgmuda.data.load import Fresh, reload
+from pgmuda.data.tabular.domains import named_domains
+from pgmuda.errors import PgmudaError
+from pgmuda.training.compiled import Module
 from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import METRICS, WEIGHTS, Folder
 from pgmuda.training.trained import Trained, describe, open_trained
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Run:
+    """A trained model with its preprocessing, its scores and its history.
+
+    Methods that take `data` take it as `Model.fit` does, with the same options. Columns that
+    are named as in training need none. `as_domain` treats every row as one of a known domain.
+    """
+
     trained: Trained
     metrics: dict[str, Any]
+    """As in `metrics.json`."""
     history: list[dict[str, float]]
     path: Path | None = None
+    loaded: Dataset | None = None
+    """Its own data, while that is still in memory."""
 
-    def save(self, path: str | Path) -> None:
+    def __repr__(self) -> str:
+        shown = ("metric", "target", "source", "elbo", "steps")
+        values = ((key, self.metrics.get(key)) for key in shown)
+        facts = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in values)
+        return f"Run({self.trained.spec.model.name!r}, {', '.join(facts)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle leaves the data out."""
+        return Run, (self.trained, self.metrics, self.history, self.path)
+
+    @property
+    def module(self) -> Module:
+        """The generated `nn.Module`, trained. It works on encoded values."""
+        return self.trained.module
+
+    def dataset(self, data_dir: Path | None = None) -> Dataset:
+        """The data that it was trained and scored on, read again if need be."""
+        return self.loaded or self.trained.manifest.dataset(data_dir)
+
+    def read(self, data: Any, *, as_domain: str | int | None = None, **options: Any) -> Fresh:
+        """New data, encoded as the training data was."""
+        codec = self.trained.manifest.codec
+        fresh = data if isinstance(data, Fresh) else reload(as_request(data, **options), codec)
+        if as_domain is None:
+            return fresh
+        (name,) = named_domains([str(as_domain)], codec.file_prefix, codec.domains, "--as-domain")
+        count = len(fresh.exam.rows)
+        rows = evolve(
+            fresh.exam.rows,
+            domain=np.full(count, codec.domains.index(name)),
+            target=np.full(count, name in codec.targets),
+        )
+        return evolve(fresh, exam=evolve(fresh.exam, rows=rows))
+
+    def predict(self, data: Any, **options: Any) -> Any:
+        """`prediction`, with `probability_<class>` or `spread`, in your own labels and units.
+
+        A data frame gives a data frame with the same index; anything else gives arrays by name.
+        """
+        if not self.trained.spec.model.labels:
+            raise PgmudaError("this model has no label to predict; add one, as in `z → y`")
+        fresh = self.read(data, **options)
+        found = estimate(self.trained, fresh.exam.rows, fresh.domains)
+        columns = prediction_columns(self.trained, found)
+        if not is_frame(data):
+            return columns
+        return type(data)(columns, **({"index": data.index} if hasattr(data, "index") else {}))
+
+    def infer(self, data: Any, **options: Any) -> dict[str, NDArray[Any]]:
+        """Each latent's mean under the guide, for each row. A class gives its probabilities."""
+        fresh = self.read(data, **options)
+        found = estimate(self.trained, fresh.exam.rows, fresh.domains, "infer")
+        return {name: one.mean for name, one in found.items()}
+
+    def evaluate(self, data: Any = None, **options: Any) -> dict[str, Any]:
+        """Scores on `data`. Without it, `metrics` measured again on the run's own test rows."""
+        if data is not None:
+            return measure_fresh(self.trained, self.read(data, **options))
+        return self.metrics | measure(
+            self.trained, self.dataset(**options), self.metrics["seconds"]
+        )
+
+    def save(self, path: str | Path) -> Path:
         """Write a run folder, which must not exist yet."""
         folder = Folder.create(Path(path))
         describe(folder, self.trained.spec, self.trained.manifest)
         self.write_results(folder)
+        return folder.path
 
     def write_results(self, folder: Folder) -> None:
         folder.write_history(self.history)
@@ -31,7 +113,10 @@ class Run:
 
 
 def load_run(path: str | Path, device: str | None = None, trust: bool = False) -> Run:
-    """Open a run folder. Nothing in it is executed."""
+    """Open a run folder. Nothing in it is executed.
+
+    `trust` lets a run that was trained elsewhere import what its spec's `python(...)` names.
+    """
     folder = Folder(Path(path))
     trained = open_trained(folder.path, choose_device(device), trust)
     return Run(trained, folder.read_json(METRICS), folder.read_history(), folder.path)

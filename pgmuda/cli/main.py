@@ -8,10 +8,13 @@ import typer
 from pgmuda.cli.check import check
 from pgmuda.cli.compare import compare
 from pgmuda.cli.compile import compile_
+from pgmuda.cli.data import data
 from pgmuda.cli.elbo import elbo
+from pgmuda.cli.evaluate import evaluate
 from pgmuda.cli.explain import explain
 from pgmuda.cli.fmt import fmt
 from pgmuda.cli.lsp import lsp
+from pgmuda.cli.predict import predict
 from pgmuda.cli.render import render
 from pgmuda.cli.train import train
 from pgmuda.errors import PgmudaError
@@ -29,6 +32,9 @@ app.command(rich_help_panel="Specs")(lsp)
 
 
 app.command(rich_help_panel="Runs")(train)
+app.command(rich_help_panel="Runs")(predict)
+app.command(rich_help_panel="Runs")(evaluate)
+app.command(rich_help_panel="Data")(data)
 app.command(rich_help_panel="Runs")(compare)
 
 

@@ -42,6 +42,10 @@ def _data(flag: str, metavar: str, text: str, **more: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Data", **more)
 
 
+_RENAMED = "If not named as in training."
+AsDomain = Annotated[
+    str | None, _data("--as-domain", "NAME", "Treat every row as one of this known domain.")
+]
 DataDir = Annotated[Path | None, _data("--data-dir", "DIR", "Default: $PGMUDA_DATA.")]
 
 
@@ -130,6 +134,29 @@ def data_request(
         joint=joint,
         holdout=holdout,
     )
+
+
+def new_data_request(
+    data: Annotated[
+        list[str] | None,
+        _data("--data", "NAME|PATH", "A named set, a file or a folder.", autocompletion=data_names),
+    ] = None,
+    label: Annotated[list[str] | None, _data("--label", "COL,...", _RENAMED)] = None,
+    domain: Annotated[str | None, _data("--domain", "COL", _RENAMED)] = None,
+    target: Annotated[
+        list[str] | None, _data("--target", "A,B", "Default: the run's, and unseen domains.")
+    ] = None,
+    bind: Annotated[list[str] | None, _data("--bind", "VAR=COL,...", _RENAMED)] = None,
+    decimal: Annotated[str | None, _data("--decimal", ".|,", "The decimal mark.")] = None,
+    data_dir: DataDir = None,
+) -> Request:
+    """For a trained run, whose columns are settled. Its `data` is None without --data."""
+    from pgmuda.data.request import Request
+
+    given = data_request(data, label, domain, target, bind=bind, decimal=decimal, data_dir=data_dir)
+    if given is None and (label or domain or target or bind or decimal):
+        raise PgmudaError("options that name columns or domains describe --data, so give it too")
+    return given or Request(None, data_dir=data_dir)
 
 
 def listed(values: list[str] | None) -> tuple[str, ...]:

@@ -26,19 +26,36 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the run in --out, or the latest one.")
     ] = False,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Also log the terms for TensorBoard.")
+    ] = False,
 ) -> None:
     """Train a spec, score it beside a linear baseline, and write the run folder."""
     if request is None:
         raise PgmudaError("train needs --data: a file, a folder, or a name from `pgmuda data`")
-    from pgmuda.api.train import train as run_training
-    from pgmuda.cli.progress import ProgressBar
+    from pgmuda.data.pairing import pair
+    from pgmuda.training.folder import Folder
+
+    if out and not resume:
+        Folder.require_free(out)
+    paired = pair(spec, request, pairs(sets) | ({"steps": str(steps)} if steps else {}))
+
+    # Importing torch takes seconds, so it waits until the spec and the data have been accepted.
+    from pgmuda.api.progress import ProgressBar
+    from pgmuda.api.train import train_on
     from pgmuda.cli.tables import print_scores
 
-    overrides = pairs(sets) | ({"steps": str(steps)} if steps else {})
     bar = ProgressBar()
     try:
-        run = run_training(
-            spec, request, overrides, seed=seed, device=device, out=out, resume=resume, observer=bar
+        run = train_on(
+            *paired,
+            request,
+            seed=seed,
+            device=device,
+            out=out,
+            resume=resume,
+            tensorboard=tensorboard,
+            observer=bar,
         )
     except KeyboardInterrupt:
         if bar.folder:

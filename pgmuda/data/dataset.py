@@ -9,10 +9,13 @@ import numpy as np
 from attrs import field, frozen
 from numpy.typing import NDArray
 
-from pgmuda.graph.schema import Schema, Stream
+from pgmuda.graph.schema import Schema, Slot, Stream
 
 if TYPE_CHECKING:
     from pgmuda.data.codec import Codec
+
+UNKNOWN_DOMAIN = "unknown"
+"""The name of domain -1."""
 
 
 class Column(Protocol):
@@ -82,3 +85,5 @@ class Dataset:
     """Lines that tell the user what was read."""
     validation: Exam | None = None
     """Labelled target rows apart from `test`, only for the oracle protocol."""
+    slots: tuple[Slot, ...] = ()
+    """What it was loaded to fill."""

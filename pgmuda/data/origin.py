@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import ArrayLike, NDArray
 
-from pgmuda.data.dataset import Exam
+from pgmuda.data.dataset import UNKNOWN_DOMAIN, Exam
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -38,6 +38,13 @@ class Fresh:
     """The codec's, followed by those it has not seen."""
     summary: tuple[str, ...]
     origin: Origin
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The domains that have target rows."""
+        rows = self.exam.rows
+        names = (*self.domains, UNKNOWN_DOMAIN)
+        return tuple(names[place] for place in np.unique(rows.domain[rows.target]))
 
 
 def connect() -> DuckDBPyConnection:

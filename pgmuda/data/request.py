@@ -9,8 +9,9 @@ from attrs import field, frozen
 from pgmuda.errors import DataError
 
 
-def _names(names: str | Iterable[Any]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
+def _names(names: str | int | Iterable[Any]) -> tuple[str, ...]:
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return tuple(map(str, names if several else [names]))  # type: ignore[arg-type]
 
 
 def _bindings(bind: Mapping[str, str | Iterable[str]]) -> Mapping[str, tuple[str, ...]]:

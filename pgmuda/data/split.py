@@ -115,7 +115,8 @@ class Encoded:
         types = {name: coding.type for name, coding in self.codec.codings.items()}
         types |= {slot.name: self._domain_type(slot) for slot in slots if slot.role == "domain"}
         schema = Schema(self.codec.name, types, tuple(train.streams()))
-        return Dataset(train, test, self.codec, schema, (*summary, *split.notes), validation)
+        lines = (*summary, *split.notes)
+        return Dataset(train, test, self.codec, schema, lines, validation, tuple(slots))
 
     def _domain_type(self, slot: Slot) -> Type:
         found = Type("class", (len(self.codec.domains),))

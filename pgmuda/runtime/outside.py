@@ -2,7 +2,9 @@
 
 import math
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -11,6 +13,18 @@ from torch import Tensor, nn
 from pgmuda.runtime.conv import find_images
 from pgmuda.runtime.spaces import Shape, batch_of
 from pgmuda.runtime.stage import Block, Socket, Stage
+
+RESTORING = ContextVar("restoring", default=False)
+
+
+@contextmanager
+def restoring() -> Iterator[None]:
+    """Build backbones without fetching the pretrained weights that saved ones will replace."""
+    token = RESTORING.set(True)
+    try:
+        yield
+    finally:
+        RESTORING.reset(token)
 
 
 class OutsideBlock(Block):
@@ -59,10 +73,10 @@ class Python(Stage):
     def build(self, socket: Socket) -> Block:
         try:
             module = pkgutil.resolve_name(self.target)(**self.kwargs)
-        except (ImportError, AttributeError, TypeError, ValueError) as error:
+        except (ImportError, SyntaxError, AttributeError, TypeError, ValueError) as error:
             raise ValueError(
                 f"can't make {self.target!r}: {error}. Name a class as 'package.module:Class', "
-                "in a module that is installed or on PYTHONPATH"
+                "in a module that is installed or in the working directory"
             ) from error
         if not isinstance(module, nn.Module):
             raise ValueError(f"{self.target!r} must make a torch.nn.Module")
@@ -86,8 +100,11 @@ class Torchvision(Stage):
             raise ValueError(f"{self.name} reads one grey or RGB image, not {list(socket.shapes)}")
         if self.name not in models.list_models(models):
             raise ValueError(f"torchvision has no classifier called {self.name!r}; try 'resnet18'")
+        if self.name in ("googlenet", "inception_v3"):
+            raise ValueError(f"{self.name} has several heads; try 'resnet18'")
+        fetch = self.pretrained and not RESTORING.get()
         try:
-            model = models.get_model(self.name, weights="DEFAULT" if self.pretrained else None)
+            model = models.get_model(self.name, weights="DEFAULT" if fetch else None)
         except OSError as error:
             raise ValueError(
                 f"can't download the weights of {self.name}: {error}. "

@@ -1,5 +1,7 @@
 """The run folder. Every write is atomic, and nothing in it is ever executed."""
 
+from __future__ import annotations
+
 import csv
 import io
 import json
@@ -10,14 +12,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import safetensors.torch
 from attrs import frozen
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
 
 from pgmuda.errors import PgmudaError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT = 1
 RUNS = Path("runs")
@@ -32,7 +35,7 @@ class Folder:
     path: Path
 
     @classmethod
-    def create(cls, path: Path | None, title: str = "run") -> "Folder":
+    def create(cls, path: Path | None, title: str = "run") -> Folder:
         """An empty folder: `path`, or else a new one under `runs/`."""
         if path is None:
             stem = re.sub(r"\W+", "-", title.lower())[:60].strip("-")
@@ -55,15 +58,18 @@ class Folder:
                 f"{path} already exists and is never overwritten. Choose another --out{resume}."
             )
 
-    def mark_latest(self) -> None:
-        """Point `runs/latest` here, where the file system has links."""
-        if self.path.parent.resolve() == RUNS.resolve():
+    def mark_latest(self) -> bool:
+        """Point `runs/latest` here, unless it is something else than a link. Says if it does."""
+        here = self.path.resolve()
+        if LATEST.is_symlink() or not LATEST.exists():
             with suppress(OSError):
+                RUNS.mkdir(exist_ok=True)
+                # A relative link survives a move of the whole project.
+                near = here.parent == RUNS.resolve()
                 link = RUNS / f".latest-{os.getpid()}"
-                link.symlink_to(self.path.resolve().name, target_is_directory=True)
-                if LATEST.is_symlink() or not LATEST.exists():
-                    link.replace(LATEST)
-                link.unlink(missing_ok=True)
+                link.symlink_to(here.name if near else here, target_is_directory=True)
+                link.replace(LATEST)
+        return LATEST.resolve() == here
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
@@ -87,8 +93,10 @@ class Folder:
         self.write(name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
     def write_tensors(self, name: str, tensors: Mapping[str, Tensor], notes: Any = None) -> None:
+        from safetensors.torch import save
+
         plain = {key: value.detach().cpu().contiguous().clone() for key, value in tensors.items()}
-        self.write(name, safetensors.torch.save(plain, {"notes": json.dumps(notes)}))
+        self.write(name, save(plain, {"notes": json.dumps(notes)}))
 
     def write_history(self, history: list[dict[str, float]]) -> None:
         text = io.StringIO()
@@ -126,7 +134,10 @@ class Folder:
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.has(MANIFEST):
-            raise PgmudaError(f"{self.path} is not a run folder: it has no {MANIFEST}.")
+            reason = f"it has no {MANIFEST}" if self.path.exists() else "it does not exist"
+            raise PgmudaError(
+                f"{self.path} is not a run folder: {reason}. Name one that `pgmuda train` wrote."
+            )
         manifest = self.read_json(MANIFEST)
         found = manifest.get("format") if isinstance(manifest, dict) else None
         if found != FORMAT:

@@ -1,39 +1,47 @@
-"""A run whose spec imports Python opens only for the user who trained it, or who says so."""
+"""A run whose spec imports Python opens only where this user trained it, or if they say so."""
 
+import ast
 import hashlib
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from pgmuda.emit.pyro.module import emit_module
 from pgmuda.errors import PgmudaError
 from pgmuda.objective.spec import Spec
-from pgmuda.syntax import tree as t
-from pgmuda.syntax.printer import show
 
 
 def imports_of(spec: Spec) -> list[str]:
-    """Every `python(...)` call, wherever the spec has it."""
-    model = spec.model
-    written = [factor.via for factor in (*model.p.values(), *model.q.values()) if factor.via]
-    written += [*(binding.value for binding in model.nets.values()), *model.values.values()]
-    written += [weighted.term.call for weighted in spec.objective]
-    parts = (part for expr in written for part in t.walk(expr))
-    return sorted({show(p) for p in parts if isinstance(p, t.Call) and p.function.text == "python"})
+    """Every `python(...)` call, read off the very code that would run."""
+    calls = (node for node in ast.walk(ast.parse(emit_module(spec))) if isinstance(node, ast.Call))
+    found = (ast.unparse(call) for call in calls if getattr(call.func, "attr", "") == "Python")
+    return sorted({call.replace("rt.Python", "python", 1) for call in found})
 
 
-def remember(spec: Spec, text: str) -> None:
-    if imports_of(spec):
-        _receipt(text).parent.mkdir(parents=True, exist_ok=True)
-        _receipt(text).touch()
+def remember(spec: Spec, folder: Path) -> None:
+    if imports := imports_of(spec):
+        # Without the receipt, the run still opens with --trust.
+        with suppress(OSError):
+            _receipt(imports, folder).parent.mkdir(parents=True, exist_ok=True)
+            _receipt(imports, folder).touch()
 
 
-def require_trust(spec: Spec, text: str) -> None:
-    if (imports := imports_of(spec)) and not _receipt(text).exists():
+def require_trust(spec: Spec, folder: Path) -> None:
+    if (imports := imports_of(spec)) and not _receipt(imports, folder).exists():
         raise PgmudaError(
             f"this run was trained elsewhere, and opening it would run {', '.join(imports)}. "
             "If you trust its author, pass --trust (in Python, trust=True)."
         )
 
 
-def _receipt(text: str) -> Path:
-    return user_cache_path("pgmuda") / "trusted" / hashlib.sha256(text.encode()).hexdigest()
+def find_local_modules(spec: Spec) -> None:
+    """Let a trusted spec import from the working directory. It comes last, to shadow nothing."""
+    if (here := str(Path.cwd())) not in sys.path and imports_of(spec):
+        sys.path.append(here)
+
+
+def _receipt(imports: list[str], folder: Path) -> Path:
+    digest = hashlib.sha256(ascii((imports, str(folder.resolve()))).encode()).hexdigest()
+    return user_cache_path("pgmuda") / "trusted" / digest

@@ -42,6 +42,12 @@ def find_targets(
     if not asked:
         has_labels = np.bincount(domain[labelled], minlength=len(domains)) > 0
         return tuple(name for name, has in zip(domains, has_labels, strict=True) if not has)
+    return named_domains(asked, prefix, domains)
+
+
+def named_domains(
+    asked: Sequence[str], prefix: str | None, domains: Sequence[str], option: str = "--target"
+) -> tuple[str, ...]:
     names = [
         name.strip() if name in domains else name.strip().removeprefix(prefix or "")
         for name in asked
@@ -50,7 +56,7 @@ def find_targets(
     for name, place in zip(names, places, strict=True):
         if place == UNSEEN:
             raise DataError(
-                f"--target names `{name}`, which is not a domain; {suggest(name, domains)}"
+                f"{option} names `{name}`, which is not a domain; {suggest(name, domains)}"
             )
     return tuple(domains[place] for place in sorted(set(places)))
 

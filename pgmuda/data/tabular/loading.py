@@ -143,7 +143,10 @@ def reload(request: Request, codec: Codec) -> Fresh:
         domains, domain = naming.extend_domains(table, column, codec.domains)
     else:
         domains, domain = codec.domains, _domain_of_file(source, codec, len(table))
-    sources = [i for i, name in enumerate(codec.domains) if name not in codec.targets]
+    targets = (*codec.targets, *domains[len(codec.domains) :])
+    if request.target:
+        targets = naming.named_domains(request.target, codec.file_prefix, domains)
+    sources = [i for i, name in enumerate(domains) if name not in targets]
     target = ~np.isin(domain, sources if codec.domain_column else [])
     nothing = np.zeros(len(table), dtype=bool)
     encoded = encode(table, evolve(codec, codings={**codec.codings, **codings}), visible=nothing)

@@ -12,6 +12,7 @@ from rich.text import Text
 from pgmuda.api.train import Observer
 from pgmuda.data.dataset import Dataset
 from pgmuda.objective.spec import Spec
+from pgmuda.objective.warnings import find_warnings
 from pgmuda.training.trainer import Trainer
 
 MOST_LIVE_TERMS = 20
@@ -30,8 +31,8 @@ class ProgressBar(Observer):
         self.folder: Path | None = None
 
     def loaded(self, spec: Spec, dataset: Dataset) -> None:
-        for line in dataset.summary:
-            self.tell(line)
+        for line in (*dataset.summary, *find_warnings(spec)):
+            self.tell(str(line))
 
     def started(self, trainer: Trainer, folder: Path | None) -> None:
         self.folder, self.steps = folder, trainer.settings.steps

@@ -1,0 +1,210 @@
+"""scikit-learn estimators, with skada's conventions for domains and missing labels."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from pgmuda.analysis.prediction import estimate
+from pgmuda.api.model import Model, load, parse
+from pgmuda.errors import DataError
+
+THREE_LINES = "y → h\nd → z\nh, z → x\n"
+SOURCE, TARGET = 1, -1
+"""The domains of labelled and unlabelled rows, where none are given."""
+_FEATURES: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
+
+
+class _Estimator(BaseEstimator):
+    """`spec` is a `Model`, a spec's text, a path or a shipped name; `settings` are as `--set`."""
+
+    __metadata_request__fit = {"sample_domain": True}  # noqa: RUF012
+    __metadata_request__predict = {"sample_domain": True}  # noqa: RUF012
+    __metadata_request__score = {"sample_domain": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        spec: Model | str | Path = THREE_LINES,
+        *,
+        steps: int | None = None,
+        settings: Mapping[str, object] | None = None,
+        device: str | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.spec = spec
+        self.steps = steps
+        self.settings = settings
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _model(self) -> Model:
+        spec = self.spec
+        if not isinstance(spec, Model):
+            is_text = isinstance(spec, str) and ("→" in spec or "->" in spec)
+            spec = parse(str(spec)) if is_text else load(spec)
+        return spec.set(**self.settings) if self.settings else spec
+
+    def _features(self, X: ArrayLike, y: Any) -> NDArray[Any]:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        return validate_data(self, X, ensure_min_samples=2, **_FEATURES)
+
+    def _train(self, X: NDArray[Any], y: NDArray[Any], kind: str, domain: NDArray[Any]) -> Self:
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        self.domains_ = np.unique(domain)
+        self.run_ = self._model().fit(
+            X,
+            label=y,
+            domain=domain,
+            target=self.domains_[self.domains_ < 0],
+            types={"x": "number", "label": kind},
+            holdout=0,
+            steps=self.steps,
+            seed=int(seed),
+            device=self.device,
+            verbose=self.verbose,
+        )
+        return self
+
+    def _mean(self, X: ArrayLike, sample_domain: ArrayLike | None) -> NDArray[np.float64]:
+        """Encoded. Rows of no stated domain get the mean over the targets, or else the sources."""
+        check_is_fitted(self)
+        features = validate_data(self, X, reset=False, **_FEATURES)
+        if sample_domain is None:
+            targets = self.domains_[self.domains_ < 0]
+            fresh = self.run_.read(features)
+            names = targets if len(targets) else self.domains_
+            readings = (self.run_.read(fresh, as_domain=name) for name in names)
+        else:
+            readings = (
+                self.run_.read(features, domain=_ids(ids, features)) for ids in [sample_domain]
+            )
+        found = (estimate(self.run_.trained, one.exam.rows, one.domains) for one in readings)
+        return np.mean([one[self._label].mean for one in found], axis=0, dtype=np.float64)
+
+    @property
+    def _label(self) -> str:
+        return self.run_.trained.spec.model.labels[0]
+
+
+class PGMClassifier(ClassifierMixin, _Estimator):
+    """A spec as a classifier. After `fit`, `run_` is its `Run`.
+
+    Domain ids below 0 are targets, whose labels are never read. A label of -1 or NaN is missing,
+    unless the sources' only labels are -1 and 1.
+    """
+
+    __metadata_request__predict_proba = {"sample_domain": True}  # noqa: RUF012
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None) -> Self:
+        features, labels = self._features(X, y), column_or_1d(y, warn=True)
+        check_consistent_length(features, labels)
+        domain = None if sample_domain is None else _ids(sample_domain, features)
+        known = np.array([label is not None and label == label for label in labels.tolist()])
+        if domain is not None:
+            known &= domain >= 0
+        if set(labels[known].tolist()) != {-1, 1}:
+            known &= np.array([label != -1 for label in labels.tolist()])
+        _require_labels(known)
+        check_classification_targets(labels[known])
+        self.classes_, positions = np.unique(labels[known], return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError("the sources' labels are all of one class; add rows of another")
+        encoded = np.full(len(labels), np.nan)
+        encoded[known] = positions
+        return self._train(features, encoded, "class", _domains(domain, known))
+
+    def predict_proba(
+        self, X: ArrayLike, sample_domain: ArrayLike | None = None
+    ) -> NDArray[np.float64]:
+        chances = self._mean(X, sample_domain)
+        if chances.shape[1] == 1:  # a binary label
+            chances = np.hstack([1 - chances, chances])
+        chances = chances[:, : len(self.classes_)]
+        return chances / chances.sum(1, keepdims=True)
+
+    def predict(self, X: ArrayLike, sample_domain: ArrayLike | None = None) -> NDArray[Any]:
+        positions = self.predict_proba(X, sample_domain).argmax(1)
+        return self.classes_[positions]
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sample_domain: ArrayLike | None = None,
+    ) -> float:
+        return accuracy_score(y, self.predict(X, sample_domain), sample_weight=sample_weight)
+
+
+class PGMRegressor(RegressorMixin, _Estimator):
+    """A spec as a regressor of one or several outputs. After `fit`, `run_` is its `Run`.
+
+    Domain ids below 0 are targets, whose labels are never read. A label of NaN is missing.
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None) -> Self:
+        features = self._features(X, y)
+        labels = check_array(y, ensure_2d=False, input_name="y", **_FEATURES)
+        check_consistent_length(features, labels)
+        domain = None if sample_domain is None else _ids(sample_domain, features)
+        known = ~np.isnan(labels.reshape(len(labels), -1)).any(1)
+        _require_labels(known if domain is None else known & (domain >= 0))
+        self.output_shape_ = labels.shape[1:]
+        return self._train(features, labels, "number", _domains(domain, known))
+
+    def predict(self, X: ArrayLike, sample_domain: ArrayLike | None = None) -> NDArray[np.float64]:
+        encoded = self._mean(X, sample_domain)
+        decoded = self.run_.trained.manifest.codec.decode(self._label, encoded)
+        return decoded.reshape(len(decoded), *self.output_shape_)
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        sample_domain: ArrayLike | None = None,
+    ) -> float:
+        return r2_score(y, self.predict(X, sample_domain), sample_weight=sample_weight)
+
+
+def _ids(sample_domain: ArrayLike, features: NDArray[Any]) -> NDArray[np.int64]:
+    ids = column_or_1d(sample_domain)
+    check_consistent_length(features, ids)
+    if ids.dtype.kind not in "iuf" or not (np.isfinite(ids) & (ids == np.round(ids))).all():
+        raise DataError("sample_domain must hold whole numbers, those of targets being below 0")
+    return ids.astype(np.int64)
+
+
+def _domains(given: NDArray[np.int64] | None, known: NDArray[np.bool_]) -> NDArray[np.int64]:
+    return np.where(known, SOURCE, TARGET) if given is None else given
+
+
+def _require_labels(known: NDArray[np.bool_]) -> None:
+    if not known.any():
+        raise DataError(
+            "y has no label in a source row: each is NaN or -1, or has a domain id below 0"
+        )

@@ -1,0 +1,43 @@
+"""The forms that data takes in Python, as a request."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pgmuda.data.request import Request
+from pgmuda.data.sources.source import DOMAIN, LABEL
+from pgmuda.errors import DataError
+
+
+def as_request(data: Any, label: Any = None, domain: Any = None, **options: Any) -> Request:
+    """`label` and `domain` name columns of `data`, or are arrays of their own."""
+    if isinstance(data, Request):
+        return data
+    bare = hasattr(data, "__array__") and not is_frame(data)
+    columns = {"x": data} if bare else data
+    named = {LABEL: label, DOMAIN: domain}
+    for name, given in named.items():
+        if given is not None and (bare or hasattr(given, "__array__")):
+            columns, named[name] = _with_column(columns, name, given), name
+    return Request(
+        columns,
+        label=() if named[LABEL] is None else named[LABEL],
+        domain=None if named[DOMAIN] is None else str(named[DOMAIN]),
+        **options,
+    )
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns")
+
+
+def _with_column(data: Any, name: str, values: Any) -> dict[Any, Any]:
+    if isinstance(values, str) or not (is_frame(data) or isinstance(data, Mapping)):
+        raise DataError(
+            f"`{name}` must name a column of a file, and hold a value for each row of an array"
+        )
+    columns = {key: data[key] for key in (data.columns if is_frame(data) else data)}
+    # Left among the features, the label's own column would give the answer away.
+    twins = {name, getattr(values, "name", None), *getattr(values, "columns", ())} - {None}
+    if twin := next((key for key in columns if key in twins), None):
+        raise DataError(f"the data has a column `{twin}` too; drop it, or write {name}={twin!r}")
+    return columns | {name: values}

@@ -1,0 +1,47 @@
+"""`pgmuda evaluate`."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pgmuda.cli.options import AsDomain, new_data_request, open_run, uses
+from pgmuda.errors import PgmudaError
+
+if TYPE_CHECKING:
+    from pgmuda.api.run import Run
+    from pgmuda.data.load import Request
+
+
+@uses(request=new_data_request, run=open_run)
+def evaluate(
+    run: Run,
+    request: Request,
+    as_domain: AsDomain = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Score a run on labelled data, or again on its own test rows."""
+    from pgmuda.cli.tables import print_scores
+
+    manifest = run.trained.manifest
+    if request.data is None:
+        if as_domain is not None:
+            raise PgmudaError("--as-domain describes --data, so give it too")
+        metrics, targets = run.evaluate(data_dir=request.data_dir), manifest.codec.targets
+    else:
+        fresh = run.read(request, as_domain=as_domain)
+        for line in fresh.summary:
+            typer.echo(line, err=True)
+        if any(path.resolve() in manifest.files for path in fresh.origin.files):
+            typer.echo(
+                "The run was trained on this file, so its source scores are training scores. "
+                "Leave --data out to score the held-out rows.",
+                err=True,
+            )
+        metrics, targets = run.evaluate(fresh), fresh.targets
+    if as_json:
+        typer.echo(json.dumps(metrics, indent=2, ensure_ascii=False))
+    else:
+        print_scores(metrics, targets)

@@ -1,0 +1,38 @@
+"""`pgmuda predict`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pgmuda.cli.options import AsDomain, Device, RunPath, Trust, new_data_request, open_run, uses
+from pgmuda.errors import PgmudaError
+
+if TYPE_CHECKING:
+    from pgmuda.data.load import Request
+
+
+@uses(request=new_data_request)
+def predict(
+    folder: RunPath,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file.")],
+    request: Request,
+    as_domain: AsDomain = None,
+    device: Device = None,
+    trust: Trust = False,
+) -> None:
+    """Write new data's rows with a prediction, and its probabilities or spread."""
+    from pgmuda.data.write import check_output, write_predictions
+
+    if request.data is None:
+        raise PgmudaError("predict needs --data: a file, a folder, or a name from `pgmuda data`")
+    check_output(output)
+    run = open_run(folder, device, trust)
+    fresh = run.read(request, as_domain=as_domain)
+    check_output(output, (*fresh.origin.files, *run.trained.manifest.files))
+    for line in fresh.summary:
+        typer.echo(line, err=True)
+    write_predictions(fresh, run.predict(fresh), output)
+    typer.echo(f"Wrote {len(fresh.exam.rows):,} predictions to {output}")
