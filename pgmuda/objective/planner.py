@@ -142,15 +142,24 @@ class Planner:
         return self.step("{0} / {1}", step, self.step(size, per_row=level == "group"))
 
     def expectation(
-        self, step: Step, known: frozenset[str] = frozenset(), detach: bool = False
+        self,
+        step: Step,
+        known: frozenset[str] = frozenset(),
+        detach: bool = False,
+        draw: bool = False,
     ) -> Step:
-        """Sum over every axis of `step`, but take the true branch of the `known` labels."""
+        """Sum over every axis of `step`, but take the true branch of the `known` labels.
+
+        With `draw`, one branch is drawn in place of the sum.
+        """
         hint = step.name or step.hint
         while step.axes:
             *rest, axis = step.axes
             where = f"dim={axis.dim}" + (f", rank={step.rank}" if step.rank != "0" else "")
             if axis.variable not in known:
                 weight = self.step("{0}.detach()", axis.weight) if detach else axis.weight
+                if draw:
+                    weight = self.step(f"rt.draw_branch({{0}}, dim={axis.dim})", weight)
                 rest += [other for other in axis.weight.axes if other not in rest]
                 code, inputs = f"rt.expect({{0}}, {{1}}, {where})", [step, weight]
             elif self.estimator(axis.variable) == "sample":

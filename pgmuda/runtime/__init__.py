@@ -1,11 +1,23 @@
 """What generated code imports, as `rt`."""
 
+from pgmuda.runtime.alignment import coral, info_nce, mmd, sliced_wasserstein
 from pgmuda.runtime.augment import Augment
 from pgmuda.runtime.batch import Batch, Belief, Rows
+from pgmuda.runtime.committee import selective_entropy
 from pgmuda.runtime.confidence import Imbalance, agreement, closeness
 from pgmuda.runtime.conv import Conv, Deconv
 from pgmuda.runtime.dense import MLP, Linear
-from pgmuda.runtime.discriminators import class_score, value_score
+from pgmuda.runtime.discriminators import (
+    NearDomains,
+    class_margin,
+    class_score,
+    disguise,
+    importance,
+    link_score,
+    side_score,
+    value_margin,
+    value_score,
+)
 from pgmuda.runtime.draws import Draws, squared_error
 from pgmuda.runtime.estimators import (
     class_weights,
@@ -34,6 +46,7 @@ from pgmuda.runtime.network import Network
 from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum
 from pgmuda.runtime.outside import Python, Torchvision
 from pgmuda.runtime.pooling import Pool, normal_product
+from pgmuda.runtime.samples import as_sample, draw_branch
 from pgmuda.runtime.sites import Upstream, expose, simulate
 from pgmuda.runtime.spaces import (
     Binary,

@@ -1,89 +1,205 @@
 """`adversary(z → w)`: the log-likelihood of a discriminator that reads `z` and guesses `w`.
 
 The discriminator always maximises it. The model gets its gradient times the term's weight, so a
-negative weight is the gradient reversal of Ganin et al. (2016).
+negative weight is the gradient reversal of Ganin et al. (2016). The other kinds follow Tzeng et
+al. (2017), ADDA; Zhang et al. (2019), MDD; and Xu et al. (2022), GRDA.
 """
 
 from pgmuda.graph import options as o
-from pgmuda.graph.model import Stage
-from pgmuda.graph.networks import check_shapes, read_pipeline
+from pgmuda.graph.networks import check_shapes
 from pgmuda.graph.schema import Stream
 from pgmuda.graph.scope import Scope
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
-from pgmuda.objective.planner import Planner
+from pgmuda.objective.planner import Planner, View
+from pgmuda.objective.terms import sides
 from pgmuda.objective.terms.base import Term
+from pgmuda.objective.vocabulary import literal
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
 from pgmuda.syntax.parser import parse_value
 
+_KINDS = {
+    "plain": ("domain", "observed", "input"),
+    "binary": ("domain",),
+    "adda": ("domain",),
+    "margin": ("label",),
+    "graph": ("domain", "observed", "input"),
+}
+"""The roles that each kind can guess."""
+_KIND_OF_OPTION = {"margin": "margin", "size": "graph", "near": "graph", "share": "graph"}
+MARGIN, SIZE, SHARE = 4, 2, 1 / 3
 
-def _arrow(expr: t.Expr, scope: Scope) -> tuple[tuple[str, ...], str]:
+
+def _arrow(expr: t.Expr, scope: Scope) -> tuple[tuple[str, ...], str, t.Expr]:
     if not (isinstance(expr, t.Binary) and expr.operator == "→"):
         raise fault("expected an arrow", expr.span, "write `z → w`, or `(z, y) → w` for several")
-    guessed = scope.variable(expr.right)
-    if guessed.role not in ("domain", "observed", "input"):
-        message = f"a discriminator needs `{guessed.name}` on every row, but it is {guessed.role}"
-        raise fault(message, expr.right.span, "name the domain or an observed variable")
-    return o.several(o.variable)(expr.left, scope), guessed.name
+    return o.several(o.variable)(expr.left, scope), o.variable(expr.right, scope), expr.right
 
 
 class Adversary(Term):
     def takes(self) -> o.Signature:
-        return o.Signature({"via": self._network}, _arrow, 1, 1)
-
-    def _network(self, expr: t.Expr, scope: Scope) -> tuple[Stage, ...]:
-        return read_pipeline(expr, scope, self.model.stages)
+        options = {
+            "via": sides.unbatched_network(self.model),
+            "kind": o.choice(*_KINDS),
+            "margin": o.positive,
+            "size": o.whole(1, 65_536),
+            "near": o.several(o.variable),
+            "share": o.fraction,
+        }
+        return o.Signature(options, _arrow, 1, 1)
 
     def check(self) -> None:
-        self.reads, self.guessed = self.arguments[0]
-        self.stages = self.options.get("via") or self._network(
-            parse_value("mlp(64, 64)"), Scope({})
-        )
+        self.reads, self.guessed, place = self.arguments[0]
+        self.kind: str = self.options.get("kind", "plain")
+        self.margin: float = self.options.get("margin", MARGIN)
+        if (role := self.model.variables[self.guessed].role) not in _KINDS[self.kind]:
+            message = f"the {self.kind} adversary cannot guess `{self.guessed}`, which is {role}"
+            fix = "name the domain" + " or an observed variable" * (len(_KINDS[self.kind]) > 1)
+            raise fault(message, place.span, "name a label" if self.kind == "margin" else fix)
+        for option in self.call.options:
+            if (kind := _KIND_OF_OPTION.get(option.name.text, self.kind)) != self.kind:
+                message = f"only the {kind} adversary has the option `{option.name.text}`"
+                raise fault(message, option.name.span, f"remove it, or add `kind = {kind}`")
+        if self.kind == "graph":
+            self._check_graph(place)
+        read = sides.unbatched_network(self.model)
+        self.stages = self.options.get("via") or read(parse_value("mlp(64, 64)"), Scope({}))
         check_shapes(self.stages, [self.model.variables[n] for n in self.reads], None, self.call)
 
+    def _check_graph(self, place: t.Expr) -> None:
+        model = self.model
+        self.domain = sides.require_domain(model, self.call)
+        domains, links = (model.variables[n].type.shape for n in (self.domain, self.guessed))
+        if domains and domains[0] < 3:
+            message = f"a graph needs three domains or more, and there are {domains[0]}"
+            raise fault(message, self.call.span, "use `kind = binary`")
+        if self.guessed != self.domain:
+            is_class = model.variables[self.guessed].type.kind == "class"
+            if is_class or (domains and links and domains != links):
+                message = f"`{self.guessed}` must hold a 0 or a 1 for each domain"
+                raise fault(message, place.span, "give each row its domain's row of the graph")
+            if self.options.keys() & {"near", "share"}:
+                message = f"`near` and `share` infer a graph, but `{self.guessed}` gives one"
+                raise fault(message, self.call.span, f"remove them, or guess `{self.domain}`")
+            return
+        pooled = [name for f in model.q.values() for name in f.pooled if name not in model.labels]
+        self.near = self.options.get("near") or tuple(pooled or model.with_role("input"))
+        if not self.near or set(self.near) & {*model.labels, self.domain}:
+            message = "the graph needs something on every row to measure distances by"
+            raise fault(message, self.call.span, "name an input or a latent, as in `near = x`")
+
+    @property
+    def streams(self) -> list[Stream]:
+        streams = super().streams
+        return streams if self.kind in ("plain", "graph") else sides.if_both_sides(streams)
+
     def formula(self, notation: Notation) -> str:
-        return self.over_rows(
-            notation, notation.log(notation.density("D", [self.guessed], self.reads))
-        )
+        def density(guess: str) -> str:
+            return notation.call("D", notation.given(guess, notation.symbols(self.reads)))
+
+        if self.kind == "plain":
+            return self.over_rows(notation, notation.log(density(notation.symbol(self.guessed))))
+        if self.kind == "graph":
+            return notation.expect(
+                notation.word("pairs"), notation.log(density(notation.word("link")))
+            )
+        words = ("agree", "disagree") if self.kind == "margin" else ("source", "target")
+        source, target = (notation.log(density(notation.word(word))) for word in words)
+        return sides.sides_formula(notation, source, target, self._odds)
 
     def remark(self, notation: Notation) -> str:
+        predicted = notation.inline(notation.symbol(self.guessed))
+        more = {
+            "adda": " The model instead learns to make it take target rows for the source's.",
+            "margin": f" It is a second predictor of {predicted}, set against the model's own.",
+            "graph": " It says whether two rows' domains are linked; both answers count alike.",
+        }
         return (
             f"{notation.inline('D')} is a discriminator, which maximizes its own term "
-            "whatever that term's weight."
+            f"whatever that term's weight.{more.get(self.kind, '')}"
         )
 
-    def evidence(self, planner: Planner, stream: Stream, weight: str) -> list[Step]:
-        """What the discriminator reads. A label is the model's own prediction, on every row."""
-        return [
-            planner.step(
-                "{0}.detach()", guess := planner.prediction(name, planner.blind), rank=guess.rank
-            )
-            if name in self.model.labels
-            else planner.step(
-                f"rt.scale_gradient({{0}}, {weight})",
-                value := planner.value(name, planner.view(stream)),
-                rank=value.rank,
-            )
-            for name in self.reads
-        ]
-
     def plan(self, planner: Planner, weight: str) -> list[Part]:
-        words, guessed = planner.vocabulary, self.guessed
-        is_class = self.model.variables[guessed].type.kind == "class"
-        inputs = [words.space(name) for name in self.reads]
-        network = words.network(self.stages, inputs, [f"rt.Real({words.dims(guessed)})"])
-        discriminator = words.module(f"discriminator_{guessed}", network)
-        score = "rt.class_score({0}, {1})"
-        if not is_class:
-            score = f"rt.value_score({{0}}, {{1}}, rank={words.rank(guessed)})"
-        note = planner.notation.log(planner.notation.density("D", [guessed], self.reads))
-        per_row = {}
-        for stream in self.streams:
-            guess = planner.call(discriminator, *self.evidence(planner, stream, weight), rank="1")
-            step = planner.step(
-                score, guess, planner.data(guessed), name=f"log_d_{guessed}", note=note
+        words = planner.vocabulary
+        sizes = {"binary": 1, "adda": 1, "graph": self.options.get("size", SIZE)}
+        output = f"rt.Real({sizes.get(self.kind) or words.dims(self.guessed)})"
+        network = words.network(self.stages, [*map(words.space, self.reads)], [output])
+        judge = words.module(f"discriminator_{self.guessed}", network)
+        if self.kind == "graph":
+            step = self._links(planner, judge, weight)
+        elif self.kind == "plain":
+            scores = {
+                stream: self._guess(planner, judge, stream, weight) for stream in self.streams
+            }
+            step = planner.mean(scores, evenly=True)
+        else:
+            score = self._disparity if self.kind == "margin" else self._side
+            step = sides.mean_of_sides(
+                planner, self.streams, lambda s: score(planner, judge, s, weight), self._odds
             )
-            # With attached weights, the guide would learn to help the discriminator.
-            per_row[stream] = planner.expectation(step, detach=True)
-        return self.part(planner.mean(per_row, evenly=True), adversarial=True)
+        return self.part(step, adversarial=True)
+
+    @property
+    def _odds(self) -> float:
+        return self.margin if self.kind == "margin" else 1
+
+    def _evidence(self, planner: Planner, view: View, weight: str | None) -> list[Step]:
+        """What the discriminator reads. A label is the model's own prediction, on every row."""
+        found = []
+        for name in self.reads:
+            is_label = name in self.model.labels
+            value = (
+                planner.prediction(name, planner.blind) if is_label else planner.value(name, view)
+            )
+            fixed = is_label or weight is None or value.rank == "0"
+            code = "{0}.detach()" if fixed else f"rt.scale_gradient({{0}}, {weight})"
+            found.append(planner.step(code, value, rank=value.rank))
+        return found
+
+    def _guess(self, planner: Planner, judge: str, stream: Stream, weight: str) -> Step:
+        guessed, notation = self.guessed, planner.notation
+        guess = planner.call(
+            judge, *self._evidence(planner, planner.view(stream), weight), rank="1"
+        )
+        score = "rt.class_score({0}, {1})"
+        if self.model.variables[guessed].type.kind != "class":
+            score = f"rt.value_score({{0}}, {{1}}, rank={planner.vocabulary.rank(guessed)})"
+        note = notation.log(notation.density("D", [guessed], self.reads))
+        step = planner.step(score, guess, planner.data(guessed), name=f"log_d_{guessed}", note=note)
+        # With attached weights, the guide would learn to help the discriminator.
+        return planner.expectation(step, detach=True)
+
+    def _side(self, planner: Planner, judge: str, stream: Stream, weight: str) -> Step:
+        view, inverted = planner.view(stream), self.kind == "adda"
+        evidence = self._evidence(planner, view, None if inverted else weight)
+        logit = planner.call(judge, *evidence, rank="1", name="logit")
+        score = planner.step(f"rt.side_score({{0}}, target={stream.target})", logit)
+        if not (inverted and stream.target):
+            return score
+        evidence = self._evidence(planner, view, weight)
+        slots = ", ".join(f"{{{position}}}" for position in range(len(evidence)))
+        disguise = planner.step(f"rt.disguise({judge}, {slots})", *evidence, name="disguise")
+        return planner.total([score, disguise])
+
+    def _disparity(self, planner: Planner, judge: str, stream: Stream, weight: str) -> Step:
+        predicted = planner.prediction(self.guessed, planner.blind)
+        evidence = self._evidence(planner, planner.blind, weight)
+        guess = planner.call(judge, *evidence, rank=predicted.rank, name=f"second_{self.guessed}")
+        code = f"rt.class_margin({{0}}, {{1}}, target={stream.target})"
+        if self.model.variables[self.guessed].type.kind != "class":
+            code = f"rt.value_margin({{0}}, {{1}}, target={stream.target}, rank={predicted.rank})"
+        return planner.step(code, guess, predicted)
+
+    def _links(self, planner: Planner, judge: str, weight: str) -> Step:
+        words, domain = planner.vocabulary, planner.data(self.domain)
+        evidence = self._evidence(planner, planner.blind, weight)
+        drawn = [planner.expectation(step, draw=True) for step in evidence]
+        points, links = planner.call(judge, *drawn, rank="1"), planner.data(self.guessed)
+        if self.guessed == self.domain:
+            spaces, share = ", ".join(map(words.space, self.near)), self.options.get("share", SHARE)
+            given = f"[{spaces}], {literal(self.near)}, {words.dims(self.domain)}, share={share:g}"
+            graph = words.module("near_domains", f"rt.NearDomains({given})")
+            links = planner.call(graph, domain, rank="1")
+        inputs = [planner.on(step, self.streams) for step in (points, domain, links)]
+        return planner.call("rt.link_score", *inputs, per_row=False, name="log_d_link")

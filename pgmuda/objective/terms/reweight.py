@@ -1,0 +1,75 @@
+"""`reweight(y)`: `log q(y)` on the source, each row weighted by how target-like it is.
+
+Zadrozny (2004), Learning and Evaluating Classifiers under Sample Selection Bias.
+"""
+
+from attrs import evolve
+
+from pgmuda.graph import options as o
+from pgmuda.graph.networks import check_shapes, is_image
+from pgmuda.graph.schema import Stream
+from pgmuda.graph.scope import Scope
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.plan import Part, Step
+from pgmuda.objective.planner import Planner
+from pgmuda.objective.streams import streams_of
+from pgmuda.objective.terms.elbo import label
+from pgmuda.objective.terms.log_q import LogQ, predictor_of
+from pgmuda.objective.terms.sides import if_both_sides, mean_of_sides, unbatched_network
+from pgmuda.objective.weights import ONE
+from pgmuda.syntax.diagnostics import fault
+from pgmuda.syntax.parser import parse_value
+
+CLIP = 100
+
+
+class Reweight(LogQ):
+    def takes(self) -> o.Signature:
+        own = {"via": unbatched_network(self.model), "clip": o.number(1)}
+        return evolve(self.signature, options={**self.signature.options, **own}, argument=label)
+
+    def check(self) -> None:
+        if self.rows != "all":
+            message = "`reweight` always weights the source's rows"
+            raise fault(message, self.call.span, f"remove `{self.rows}`")
+        self.rows, self.reads = "source", self.model.with_role("input")
+        if not self.reads:
+            raise fault("`reweight` needs an input to read", self.call.span, "declare `input x`")
+        inputs = [self.model.variables[name] for name in self.reads]
+        default = "conv(16, 32, 64) | mlp(128)" if any(map(is_image, inputs)) else "mlp(64, 64)"
+        read = unbatched_network(self.model)
+        self.stages = self.options.get("via") or read(parse_value(default), Scope({}))
+        self.clip = self.options.get("clip", CLIP)
+        check_shapes(self.stages, inputs, None, self.call)
+
+    def formula(self, notation: Notation) -> str:
+        score = notation.log(notation.factor(predictor_of(self.model, self.arguments[0])))
+        return self.over_rows(notation, notation.product([self._ratio(notation), score]))
+
+    def remark(self, notation: Notation) -> str:
+        return (
+            f"{notation.inline(self._ratio(notation))} is a discriminator's odds that a row is the "
+            f"target's, kept within a factor of {self.clip:g} of 1."
+        )
+
+    def plan(self, planner: Planner, weight: str) -> list[Part]:
+        if not (streams := if_both_sides(list(streams_of(self.model)))):
+            return super().plan(planner, weight)
+        words = planner.vocabulary
+        network = words.network(self.stages, [*map(words.space, self.reads)], ["rt.Real(1)"])
+        discriminator = words.module("discriminator_side", network)
+        logit = planner.call(discriminator, *map(planner.data, self.reads), rank="1", name="logit")
+
+        def judged(stream: Stream) -> Step:
+            return planner.step(f"rt.side_score({{0}}, target={stream.target})", logit)
+
+        ratio = planner.step(f"rt.importance({{0}}, clip={self.clip:g})", logit, name="importance")
+        weighted = planner.step("{0} * {1}", ratio, self.score(planner))
+        learned = mean_of_sides(planner, streams, judged)
+        return [
+            *self.part(planner.mean_of(self.streams, lambda _: weighted)),
+            Part(f"{self.title}: discriminator", learned, ONE, adversarial=True),
+        ]
+
+    def _ratio(self, notation: Notation) -> str:
+        return notation.call("r", notation.symbols(self.reads))

@@ -1,0 +1,45 @@
+"""`sentry(y, augment = ...)`: the entropy of rows whose perturbed copies agree, less the others'.
+
+To be subtracted. Prabhu et al. (2021), SENTRY: Selective Entropy Optimization via Committee
+Consistency for Unsupervised Domain Adaptation.
+"""
+
+from pgmuda.graph import options as o
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.plan import Part
+from pgmuda.objective.planner import Planner
+from pgmuda.objective.terms.augment import perturbed, read_augment
+from pgmuda.objective.terms.predicted import PredictorTerm
+from pgmuda.syntax.diagnostics import fault
+
+VOTES = 3
+
+
+class Sentry(PredictorTerm):
+    signature = o.Signature({"augment": read_augment, "votes": o.whole(1, 15)}, o.variable, 1, 1)
+
+    def check(self) -> None:
+        super().check()
+        self.votes: int = self.options.get("votes", VOTES)
+        if not self.options.get("augment"):
+            fix = "add one, as in `augment = augment(noise = 0.1)`"
+            raise fault("`sentry` needs an augmentation to vote on", self.call.span, fix)
+
+    def formula(self, notation: Notation) -> str:
+        entropy = notation.entropy(self.predictor(notation))
+        return self.over_rows(notation, notation.product([notation.word("vote"), entropy]))
+
+    def remark(self, notation: Notation) -> str:
+        return (
+            f"{notation.inline(notation.word('vote'))} is 1 where most of {self.votes} perturbed "
+            f"copies of a row keep its likeliest class, and else {notation.inline('−1')}. "
+            "The entropy is that of the last copy on the majority's side."
+        )
+
+    def plan(self, planner: Planner, weight: str) -> list[Part]:
+        views = [perturbed(planner, self.options["augment"], copy) for copy in range(self.votes)]
+        copies = [planner.expectation(planner.prediction(self.name, view)) for view in views]
+        step = planner.call(
+            "rt.selective_entropy", self.prediction(planner), *copies, name=f"sentry_{self.name}"
+        )
+        return self.part(planner.mean_of(self.streams, lambda _: step))

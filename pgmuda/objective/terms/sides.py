@@ -1,0 +1,78 @@
+"""What the terms share that set some rows against others."""
+
+from collections.abc import Callable, Sequence
+
+from pgmuda.graph import options as o
+from pgmuda.graph.model import Model, Stage
+from pgmuda.graph.networks import read_pipeline
+from pgmuda.graph.schema import Stream
+from pgmuda.graph.scope import Scope
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.plan import Step
+from pgmuda.objective.planner import Planner
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import fault
+
+
+def side(streams: Sequence[Stream], target: bool) -> list[Stream]:
+    return [stream for stream in streams if stream.target == target]
+
+
+def if_both_sides(streams: list[Stream]) -> list[Stream]:
+    return streams if side(streams, False) and side(streams, True) else []
+
+
+def mean_of_sides(
+    planner: Planner, streams: Sequence[Stream], build: Callable[[Stream], Step], odds: float = 1
+) -> Step:
+    """A mean of the source's mean and the target's, in which the source counts `odds` times."""
+    # With attached weights, the guide would learn to help a discriminator.
+    source, target = (
+        planner.mean({s: planner.expectation(build(s), detach=True) for s in side(streams, which)})
+        for which in (False, True)
+    )
+    scale = "" if odds == 1 else f"{odds:g} * "
+    return planner.step(f"({scale}({{0}}) + {{1}}) / {odds + 1:g}", source, target)
+
+
+def sides_formula(notation: Notation, source: str, target: str, odds: float = 1) -> str:
+    """What `mean_of_sides` computes."""
+    first = notation.expect(notation.word("source"), source)
+    second = notation.expect(notation.word("target"), target)
+    total = f"{notation.scaled('' if odds == 1 else f'{odds:g}', first)} + {second}"
+    return notation.product([notation.fraction("1", f"{odds + 1:g}"), notation.braces(total)])
+
+
+def features(planner: Planner, name: str) -> Step:
+    """One draw for each row, with the labels hidden. A label gives its prediction."""
+    if name in planner.model.labels:
+        return planner.expectation(planner.prediction(name, planner.blind))
+    return planner.expectation(planner.value(name, planner.blind), draw=True)
+
+
+def feature(expr: t.Expr, scope: Scope) -> str:
+    variable = scope.variable(expr)
+    if variable.role != "label" and (variable.from_data or variable.type.kind == "class"):
+        message = f"`{variable.name}` is not a number that the model computes"
+        raise fault(message, expr.span, "name a latent, a `:=` node or a label")
+    return variable.name
+
+
+def unbatched_network(model: Model) -> o.Reader:
+    """Reads a network that judges each row on its own."""
+
+    def read(expr: t.Expr, scope: Scope) -> tuple[Stage, ...]:
+        stages = read_pipeline(expr, scope, model.stages)
+        if any(stage.options.get("norm") in ("batch", "domain") for stage in stages):
+            message = "batch norm would tell this network which domain a row came with"
+            raise fault(message, expr.span, "use `norm = layer`, or none")
+        return stages
+
+    return read
+
+
+def require_domain(model: Model, call: t.Call) -> str:
+    if model.domain is None:
+        message = f"`{call.function.text}` compares domains, and this spec has none"
+        raise fault(message, call.span, "declare one, as in `domain d`")
+    return model.domain
