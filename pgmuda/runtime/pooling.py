@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,12 @@ def group_means(rows: Tensor, group: Tensor, sizes: Tensor) -> Tensor:
     """(N, F) → (groups, F)."""
     sums = rows.new_zeros(len(sizes), rows.shape[1]).index_add_(0, group, rows)
     return sums / sizes.unsqueeze(1)
+
+
+def normal_product(prior: Any, summary: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The location and scale of a Normal `prior` after one noisy look at its value."""
+    trust = prior.variance / (prior.variance + noise.square())
+    return torch.lerp(prior.mean, summary, trust), noise * trust.sqrt()
 
 
 class MeanSummary(nn.Module):

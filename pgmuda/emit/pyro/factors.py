@@ -9,6 +9,7 @@ from pgmuda.graph.factors import parameter_shape
 from pgmuda.graph.families import FAMILIES, POSTERIOR, UNIFORM
 from pgmuda.graph.formulas import PARAM, SCALAR, SHARED_PARAM, Formulas
 from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.schema import Type
 from pgmuda.graph.scope import Scope
 from pgmuda.objective.notation import Notation
@@ -152,6 +153,12 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
         table = words.module(f"{owner}_table", f"rt.Table({', '.join([*sizes, *options])})")
         return f"{table}({', '.join(words.local[key] for key in keys)})"
     spaces, inputs = [words.space(name) for name in direct], [words.local[name] for name in direct]
+    if factor.recentered:
+        direct = [name for name in direct if name != model.domain]
+        spaces, inputs = (
+            [words.space(n) for n in direct],
+            [_recentered(words, factor, n) for n in direct],
+        )
     if factor.pool:
         pool = _pool(words, factor, index)
         everyone = "nn.Buffer(torch.tensor(0), persistent=False)"
@@ -161,6 +168,15 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
         spaces, inputs = [f"{pool}.output", *spaces], [f"{pool}({member})", *inputs]
     network = words.module(f"{owner}_net", words.network(factor.stages, spaces, outputs))
     return call_network(words, network, factor.stages, inputs)
+
+
+def _recentered(words: Vocabulary, factor: Factor, name: str) -> str:
+    domain = words.model.domain
+    if not domain or not is_data_vector(words.model.variables[name]):
+        return words.local[name]
+    code = f"rt.Recenter({literal(name)}, {words.dims(name)}, domains={words.dims(domain)})"
+    module = words.module(f"{words.method(factor)}_recenter", code)
+    return f"{module}({words.local[name]}, {words.local[domain]})"
 
 
 def _anchor(words: Vocabulary, factor: Factor, summary: str) -> str:
