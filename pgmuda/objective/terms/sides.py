@@ -26,13 +26,13 @@ def mean_of_sides(
     planner: Planner, streams: Sequence[Stream], build: Callable[[Stream], Step], odds: float = 1
 ) -> Step:
     """A mean of the source's mean and the target's, in which the source counts `odds` times."""
-    # With attached weights, the guide would learn to help a discriminator.
-    source, target = (
-        planner.mean({s: planner.expectation(build(s), detach=True) for s in side(streams, which)})
-        for which in (False, True)
-    )
+    means = []
+    for target, name in ((False, "on_source"), (True, "on_target")):
+        # With attached weights, the guide would learn to help a discriminator.
+        scores = {s: planner.expectation(build(s), detach=True) for s in side(streams, target)}
+        means.append(planner.step("{0}", planner.mean(scores), name=name))
     scale = "" if odds == 1 else f"{odds:g} * "
-    return planner.step(f"({scale}({{0}}) + {{1}}) / {odds + 1:g}", source, target)
+    return planner.step(f"({scale}{{0}} + {{1}}) / {odds + 1:g}", *means)
 
 
 def sides_formula(notation: Notation, source: str, target: str, odds: float = 1) -> str:
