@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,6 +27,17 @@ def _flag(name: str, text: str) -> typer.models.OptionInfo:
     return typer.Option(name, help=text)
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Scanning the imported modules for garbage, now and at exit, is a quarter of a render."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @uses(request=data_request)
 def render(
     spec: SpecName,
@@ -40,15 +54,16 @@ def render(
     sets: Sets = None,
 ) -> None:
     """Draw a spec's plate diagram."""
-    from pgmuda.diagram.render import render as draw
+    with _without_collecting():
+        from pgmuda.diagram.render import render as draw
 
-    draw(
-        open_spec(spec, request, sets),
-        output,
-        show.value,
-        overlay=overlay,
-        constants=constants,
-        parameters=parameters,
-        adversary=adversary,
-        standalone=standalone,
-    )
+        draw(
+            open_spec(spec, request, sets),
+            output,
+            show.value,
+            overlay=overlay,
+            constants=constants,
+            parameters=parameters,
+            adversary=adversary,
+            standalone=standalone,
+        )

@@ -135,7 +135,7 @@ def read_plates(model: m.Model, nodes: Iterable[Node]) -> tuple[Plate, ...]:
     labels = _plate_labels(model)
     plates: list[Plate] = []
     # A plate is declared after those around it, so among equals the last is innermost.
-    for name in sorted([*members][::-1], key=lambda name: len(members[name])):
+    for name in sorted(members, key=lambda name: -len(members[name]))[::-1]:
         if members[name]:
             inner = frozenset(other.name for other in plates if other.members <= members[name])
             plates.append(Plate(name, labels[name], frozenset(members[name]), inner))
