@@ -1,5 +1,6 @@
 """A finished run."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ from pgmuda.api.inputs import as_request, is_frame
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Fresh, reload
 from pgmuda.data.tabular.domains import named_domains
-from pgmuda.errors import PgmudaError
+from pgmuda.errors import DataError, PgmudaError
 from pgmuda.training.compiled import Module
 from pgmuda.training.devices import choose_device
-from pgmuda.training.folder import METRICS, WEIGHTS, Folder
+from pgmuda.training.folder import METRICS, REPORT, WEIGHTS, Folder
 from pgmuda.training.trained import Trained, describe, open_trained
+
+_NO_DATA = "The run's data was not at hand, so the plots of its rows are left out."
+_OTHER_DATA = "The plots of rows are of this data, and not of the run's own test rows:"
 
 
 @frozen(eq=False, repr=False)
@@ -97,6 +101,43 @@ class Run:
         return self.metrics | measure(
             self.trained, self.dataset(**options), self.metrics["seconds"]
         )
+
+    def report(
+        self,
+        path: str | Path | None = None,
+        data: Any = None,
+        *,
+        data_dir: Path | None = None,
+        tell: Callable[[str], None] = print,
+        **options: Any,
+    ) -> Path:
+        """Write one HTML file: `path`, or else `report.html` in the run's folder, or here.
+
+        Its errors and latents are those of `data`, or else of the run's own test rows. If
+        those can't be read, it leaves them out, and `tell` hears why.
+        """
+        from pgmuda.analysis.report.page import report_page
+        from pgmuda.analysis.report.rows import Examined
+
+        path = Path(path or (self.path or Path()) / REPORT)
+        if path.suffix.lower() != ".html":
+            raise PgmudaError(f"a report is an HTML file; end the name of {path} in .html")
+        examined = None
+        summary: tuple[str, ...] = (_NO_DATA,)
+        if data is not None:
+            fresh = self.read(data, data_dir=data_dir, **options)
+            examined = Examined(self.trained, fresh.exam, fresh.domains)
+            summary = (_OTHER_DATA, *fresh.summary)
+        else:
+            try:
+                own = self.dataset(data_dir)
+                examined, summary = Examined(self.trained, own.test, own.codec.domains), own.summary
+            except DataError as error:
+                tell(f"The report leaves out the plots of rows, since {error}")
+        page = report_page(self.trained, self.metrics, self.history, examined, summary)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Folder(path.parent).write(path.name, page)
+        return path
 
     def save(self, path: str | Path) -> Path:
         """Write a run folder, which must not exist yet."""

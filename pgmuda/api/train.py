@@ -83,7 +83,7 @@ def train_on(
                 return evolve(load_run(out, device, trust=True), loaded=dataset)
             log = _restore(folder, trainer)
         elif save:
-            folder = Folder.create(out, f"{spec.model.name} {_data_title(request)}")
+            folder = Folder.create(out, f"{spec.model.name} {manifest.data_title}")
             describe(folder, spec, manifest)
             _mark_latest(folder, observer)
         _run(trainer, log, folder, observer, board)
@@ -154,10 +154,6 @@ def _restore(folder: Folder, trainer: Trainer) -> Log:
         return Log(**notes)
     except (KeyError, RuntimeError, TypeError) as error:
         raise folder.damaged(CHECKPOINT, error) from error
-
-
-def _data_title(request: Request) -> str:
-    return Path(request.data).stem if isinstance(request.data, str | Path) else ""
 
 
 def _protocol(request: Request) -> dict[str, object]:

@@ -16,6 +16,7 @@ from pgmuda.cli.fmt import fmt
 from pgmuda.cli.lsp import lsp
 from pgmuda.cli.predict import predict
 from pgmuda.cli.render import render
+from pgmuda.cli.report import report
 from pgmuda.cli.train import train
 from pgmuda.errors import PgmudaError
 from pgmuda.syntax.diagnostics import SpecError
@@ -34,6 +35,7 @@ app.command(rich_help_panel="Specs")(lsp)
 app.command(rich_help_panel="Runs")(train)
 app.command(rich_help_panel="Runs")(predict)
 app.command(rich_help_panel="Runs")(evaluate)
+app.command(rich_help_panel="Runs")(report)
 app.command(rich_help_panel="Data")(data)
 app.command(rich_help_panel="Runs")(compare)
 

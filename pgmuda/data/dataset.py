@@ -43,6 +43,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.domain)
 
+    def take(self, index: NDArray[Any]) -> Rows:
+        """Some rows, in memory."""
+        values = {name: column[index] for name, column in self.values.items()}
+        known = {name: mask[index] for name, mask in self.known.items()}
+        return Rows(values, known, self.domain[index], self.target[index])
+
     def streams(self) -> dict[Stream, NDArray[np.int64]]:
         """The row numbers of each stream that has any: sources first, labelled first."""
         names = list(self.known)

@@ -10,6 +10,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from errno import EDQUOT, ENOSPC
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ LATEST = RUNS / "latest"
 
 MANIFEST, SPEC, CODE, METRICS = "run.json", "spec.pgm", "model.py", "metrics.json"
 WEIGHTS, CHECKPOINT, HISTORY = "weights.safetensors", "checkpoint.safetensors", "history.csv"
+REPORT = "report.html"
 
 
 @frozen
@@ -83,10 +85,12 @@ class Folder:
                 os.fsync(file.fileno())
             scratch.replace(self.path / name)
         except OSError as error:
-            scratch.unlink(missing_ok=True)
+            with suppress(OSError):
+                scratch.unlink()
+            cure = "make room" if error.errno in (ENOSPC, EDQUOT) else "put that right"
             raise PgmudaError(
                 f"cannot write {self.path / name}: {error.strerror}. What was saved before is "
-                "intact; make room, then continue with --resume."
+                f"intact; {cure}, then repeat the command (a training run with --resume)."
             ) from error
 
     def write_json(self, name: str, content: Any) -> None:

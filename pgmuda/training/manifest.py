@@ -47,6 +47,11 @@ class Manifest:
         data = self.request.data if self.request and not self.codec.name else []
         return tuple(map(Path, [data] if isinstance(data, str) else data))
 
+    @property
+    def data_title(self) -> str:
+        """Empty for data in memory."""
+        return self.codec.name or (self.files[0].stem if len(self.files) == 1 else "")
+
     def dataset(self, data_dir: Path | None = None) -> Dataset:
         """The data that the run was trained and scored on, split as it was then."""
         if self.request is None:

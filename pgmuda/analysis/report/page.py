@@ -1,0 +1,103 @@
+"""Puts the report's sections together."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.resources import files
+from xml.etree.ElementTree import Element, tostring
+
+import numpy as np
+
+from pgmuda.analysis.readout import Metrics, bound_line, by_label, score_table, sign_lines
+from pgmuda.analysis.report.charts import curve
+from pgmuda.analysis.report.markup import figure, folded, grid, image, note, table, tag
+from pgmuda.analysis.report.rows import Examined
+from pgmuda.diagram.render import render_svg
+from pgmuda.emit import maths
+from pgmuda.emit.expand import expand
+from pgmuda.errors import PgmudaError
+from pgmuda.objective.spec import Spec
+from pgmuda.training.trained import Trained
+
+History = Sequence[Mapping[str, float]]
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+def report_page(
+    trained: Trained,
+    metrics: Metrics,
+    history: History,
+    examined: Examined | None,
+    summary: Sequence[str],
+) -> str:
+    """`summary` says what data is `examined`, or why none is."""
+    spec = trained.spec
+    sections: dict[str, Iterable[Element]] = {
+        "Scores": _scores(metrics, trained.manifest.codec.targets),
+        "Data": [tag("p", line) for line in summary],
+        "Model": _model(spec),
+        "Training": _curves(history),
+    }
+    if examined and len(examined.exam.rows):
+        sections |= {"Errors": examined.errors(), "Latents": examined.latents()}
+    filled = {title: parts for title, made in sections.items() if (parts := _guarded(made))}
+    title = " on ".join(filter(None, [spec.model.name, trained.manifest.data_title]))
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("style", files(__package__).joinpath("style.css").read_text(encoding="utf-8")),
+    )
+    body = tag(
+        "body",
+        tag("h1", title),
+        note(f"{bound_line(metrics)}. Seed {metrics['seed']}, on {metrics['device']}."),
+        tag("nav", *(tag("a", name, href=f"#{name}") for name in filled)),
+        *(tag("section", tag("h2", name), *parts, id=name) for name, parts in filled.items()),
+    )
+    return "<!doctype html>\n" + tostring(tag("html", head, body, lang="en"), "unicode", "html")
+
+
+def _guarded(parts: Iterable[Element]) -> list[Element]:
+    """A section that this model or data can't fill says why, and the others stand."""
+    try:
+        return list(parts)
+    except PgmudaError as error:
+        return [note(f"Left out: {error}")]
+
+
+def _scores(metrics: Metrics, targets: Sequence[str]) -> Iterator[Element]:
+    if metrics["status"] == "collapsed":
+        yield tag("p", "The predictor collapsed: nearly every row gets one class.", class_="alarm")
+    for label, scores in by_label(metrics).items():
+        if scores["domains"]:
+            found = score_table(label, scores, targets, metrics.get("protocol", ""))
+            yield table(found.headings, found.domains, found.means)
+        yield from (tag("p", line) for line in sign_lines(scores))
+    if metrics["domains"]:
+        yield note(
+            "On the run's own test rows. Means are unweighted, over domains. "
+            "The linear baseline is fitted to the sources alone."
+        )
+
+
+def _model(spec: Spec) -> Iterator[Element]:
+    diagram = render_svg(spec, scale=1.7).encode()
+    yield tag("div", image(diagram, "svg+xml", "The plate diagram"), class_="diagram")
+    yield tag("pre", maths.text(spec).partition("\n")[2].strip("\n"))
+    yield folded("The same as LaTeX", maths.latex(spec))
+    yield folded("The full spec", expand(spec))
+
+
+def _curves(history: History) -> Iterator[Element]:
+    names = dict.fromkeys(name for entry in history for name in entry if name != "step")
+    figures = []
+    for name in names:
+        steps, values = np.array([(e["step"], e[name]) for e in history if name in e]).T
+        figures.append(figure(f"{name}, ending at {values[-1]:.4g}", curve(steps, values)))
+    yield note(
+        "The objective and each of its terms, unweighted, against the step. "
+        "The first steps may run off the scale."
+    )
+    yield grid(figures)
