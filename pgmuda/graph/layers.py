@@ -75,15 +75,15 @@ def read_layers(
     return layers + [body for fit, body in sorted(ranked, key=lambda pair: pair[0]) if fit]
 
 
-def variant_names(source: Source) -> list[str]:
-    """What the `for` blocks of a valid spec name, with those of the specs that it extends."""
-    names = []
+def for_blocks(source: Source) -> list[ForBlock]:
+    """Those of a valid spec, with those of the specs that it extends."""
+    blocks = []
     for statement in parse(source):
         if isinstance(statement, ForBlock):
-            names += [name.value for name in statement.names]
+            blocks.append(statement)
         elif isinstance(statement, Extends):
-            names += variant_names(find_base(statement, source))
-    return list(dict.fromkeys(names))
+            blocks += for_blocks(find_base(statement, source))
+    return blocks
 
 
 def override_layer(overrides: Mapping[str, object], faults: Faults) -> Layer:

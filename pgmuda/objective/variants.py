@@ -1,9 +1,12 @@
 """Checks a spec's `for` blocks without their data."""
 
-from pgmuda.graph.layers import TRAITS, variant_names
+from collections import defaultdict
+
+from pgmuda.graph.layers import TRAITS, for_blocks
 from pgmuda.graph.schema import Schema, Type
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.diagnostics import Diagnostic, Faults, SpecError
+from pgmuda.syntax.source import Span
 
 # No two share a size, so a fault about sizes is never common to them.
 _STAND_INS = {
@@ -18,14 +21,28 @@ _STAND_INS = {
 def check_variants(spec: Spec) -> None:
     """Raise the faults that a `for` block has whatever its data turns out to be."""
     faults = Faults()
-    for name in variant_names(spec.source):
+    places = defaultdict(list)
+    for block in for_blocks(spec.source):
+        for written in block.names:
+            places[written.value].append(block.span)
+    for name, spans in places.items():
         certain: set[Diagnostic] | None = None
         for traits, types in _STAND_INS.items():
             if certain != set() and (name in traits or name not in TRAITS):
                 found = _faults_with(spec, None if name in TRAITS else name, *types)
                 certain = found if certain is None else certain & found
-        faults.extend(certain or ())
+        # The rest of a spec need not suit every kind of data that has a block.
+        faults.extend(
+            fault
+            for fault in certain or ()
+            if name not in TRAITS or any(_within(fault.span, span) for span in spans)
+        )
     faults.raise_any()
+
+
+def _within(inner: Span, outer: Span) -> bool:
+    start, end = (outer.line, outer.column), (outer.end_line, outer.end_column)
+    return inner.source == outer.source and start <= (inner.line, inner.column) < end
 
 
 def _faults_with(spec: Spec, name: str | None, input_: Type, label: Type) -> set[Diagnostic]:

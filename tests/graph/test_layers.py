@@ -161,6 +161,7 @@ def test_only_a_spec_is_read_by_extends(tmp_path, target):
         "for tpt48 { z → y ~ Normal(z, 1) }",
         "for regression { label y : real[9]; f := 2 * y }",
         "for images { input x : real[3, 8, 8]; z → x via deconv(4) }",
+        "y → x ~ Normal(z[y]); z → x; for regression { steps = 1 }",
         "for tables { z → x ~ Normal(z, 1) }",
     ],
 )
