@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,27 +16,32 @@ MOST_VALUES = 10_000_000
 """Larger sources are subsampled to this many input values."""
 
 
+def plain_inputs(model: Model) -> Sequence[str]:
+    return model.with_role("input") or model.with_role("observed")
+
+
+def features(model: Model, rows: Rows, index: NDArray[Any]) -> NDArray[Any]:
+    """Some rows' inputs as one matrix, with classes one-hot."""
+    columns = []
+    for name in plain_inputs(model):
+        type_, values = model.variables[name].type, rows.values[name][index]
+        if type_.kind == "class" and type_.shape:
+            values = np.eye(type_.shape[0])[values]
+        columns.append(values.reshape(len(index), -1).astype(np.float32))
+    return np.hstack(columns)
+
+
 def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estimate | None:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression, Ridge
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    inputs = model.with_role("input") or model.with_role("observed")
     rows = np.flatnonzero(train.known[label] & ~train.target)
-    if not inputs or not len(rows):
+    if not plain_inputs(model) or not len(rows):
         return None
 
-    def features(of: Rows, index: NDArray[Any]) -> NDArray[Any]:
-        columns = []
-        for name in inputs:
-            type_, values = model.variables[name].type, of.values[name][index]
-            if type_.kind == "class" and type_.shape:
-                values = np.eye(type_.shape[0])[values]
-            columns.append(values.reshape(len(index), -1).astype(np.float32))
-        return np.hstack(columns)
-
-    most = max(1000, MOST_VALUES // features(train, rows[:1]).size)
+    most = max(1000, MOST_VALUES // features(model, train, rows[:1]).size)
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
     known, type_ = train.values[label][rows], model.variables[label].type
     is_class = type_.kind == "class"
@@ -44,10 +50,10 @@ def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estima
     fit = make_pipeline(StandardScaler(), LogisticRegression() if is_class else Ridge())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fit.fit(features(train, rows), known if is_class else known.reshape(len(rows), -1))
+        fit.fit(features(model, train, rows), known if is_class else known.reshape(len(rows), -1))
     chunks = np.array_split(np.arange(len(test)), math.ceil(len(test) / most))
     apply = fit.predict_proba if is_class else fit.predict
-    found = np.concatenate([apply(features(test, chunk)) for chunk in chunks])
+    found = np.concatenate([apply(features(model, test, chunk)) for chunk in chunks])
     assert type_.shape is not None
     if not is_class:
         return Estimate(found.reshape(len(test), *type_.shape), None)

@@ -18,7 +18,7 @@ def score(
     exam: Exam, label: str, kind: Kind, predicted: NDArray[Any], domains: Sequence[str]
 ) -> dict[str, Any]:
     """Each domain's mean, and unweighted means over domains. None where nothing is labelled."""
-    values = _row_scores(exam.answers.get(label), predicted, kind)
+    values = row_scores(exam.answers.get(label), predicted, kind)
     position = exam.rows.domain % (len(domains) + 1)
 
     def by_domain(chosen: NDArray[np.bool_]) -> dict[str, float]:
@@ -43,7 +43,7 @@ def score(
     } | ({"groups": groups} if groups else {})
 
 
-def _row_scores(answers: NDArray[Any] | None, predicted: NDArray[Any], kind: Kind) -> NDArray[Any]:
+def row_scores(answers: NDArray[Any] | None, predicted: NDArray[Any], kind: Kind) -> NDArray[Any]:
     if answers is None:
         return np.full(len(predicted), np.nan)
     if kind == "class":

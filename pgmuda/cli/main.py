@@ -1,5 +1,6 @@
 """The `pgmuda` command. Each subcommand imports what it needs only when it runs."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from pgmuda.cli.predict import predict
 from pgmuda.cli.render import render
 from pgmuda.cli.report import report
 from pgmuda.cli.train import train
+from pgmuda.cli.tune import tune
 from pgmuda.errors import PgmudaError
 from pgmuda.syntax.diagnostics import SpecError
 
@@ -38,6 +40,7 @@ app.command(rich_help_panel="Runs")(evaluate)
 app.command(rich_help_panel="Runs")(report)
 app.command(rich_help_panel="Data")(data)
 app.command(rich_help_panel="Runs")(compare)
+app.command(rich_help_panel="Runs")(tune)
 
 
 def _version(asked: bool) -> None:
@@ -56,6 +59,8 @@ def pgmuda(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # By default an idle OpenMP thread spins for milliseconds, so busy cores crawl.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         app(arguments, prog_name="pgmuda")
     except SpecError as error:
