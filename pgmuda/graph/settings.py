@@ -50,8 +50,11 @@ class Settings:
     kl: str
     average: float
     refresh: int
+    mixture: str
     standardize: str
     precision: str
+    memory: float | None
+    """Gigabytes for one network's activations; None to suit the device."""
     capture: str
     compile: str
     ceiling: bool
@@ -85,6 +88,10 @@ def _estimator(expr: t.Expr, scope: Scope) -> dict[str | None, str]:
     return {option.name.id: read(option.value, scope) for option in expr.options}
 
 
+def _memory(expr: t.Expr, scope: Scope) -> float | None:
+    return None if scope.fold(expr) == t.Name("auto") else o.positive(expr, scope)
+
+
 _SWITCH = o.choice("auto", "true", "false")
 SETTINGS: dict[str, tuple[o.Reader, str]] = {
     "optimizer": (_optimizer, "adam(lr = 0.005, clip = 100)"),
@@ -98,8 +105,10 @@ SETTINGS: dict[str, tuple[o.Reader, str]] = {
     "kl": (o.choice("exact", "sampled"), "exact"),
     "average": (o.number(0, 0.999999), "0"),
     "refresh": (o.whole(), "100"),
+    "mixture": (o.choice("auto", "conjugate", "gradient"), "auto"),
     "standardize": (_SWITCH, "auto"),
     "precision": (o.choice("auto", "fp32", "bf16"), "auto"),
+    "memory": (_memory, "auto"),
     "capture": (_SWITCH, "auto"),
     "compile": (_SWITCH, "auto"),
     "ceiling": (o.flag, "false"),

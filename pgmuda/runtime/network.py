@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from pgmuda.runtime.chunks import activation_bytes, in_chunks
 from pgmuda.runtime.dense import LinearHead
-from pgmuda.runtime.spaces import Real, Shape, Space, flatten_event
+from pgmuda.runtime.spaces import Real, Shape, Space, batch_of, flatten_event
 from pgmuda.runtime.stage import Block, Socket, Stage
 
 
@@ -22,6 +25,8 @@ class Network(nn.Module):
     """
 
     dtype_marker: Tensor
+    #: The most bytes that one call's activations may take, before its branches run in chunks.
+    memory: float = 4e9
 
     def __init__(
         self,
@@ -46,6 +51,7 @@ class Network(nn.Module):
         self.feature_shapes = shapes
         self.output = outputs[0] if outputs else Real(sum(map(math.prod, shapes)))
         self.register_buffer("dtype_marker", torch.empty(0), persistent=False)
+        self.branch_bytes: dict[tuple[bool, ...], int] = {}
 
     def forward(self, *values: Tensor, domain: Tensor | None = None) -> Any:
         if len(values) != len(self.inputs):
@@ -57,6 +63,12 @@ class Network(nn.Module):
             if encoded.shape[encoded.dim() - len(space.encoded_shape) :] != space.encoded_shape:
                 raise ValueError(f"a value of shape {tuple(value.shape)} is not in {space}")
             flow.append(encoded)
+        if split := self._split(flow, domain):
+            return self._by_chunks(values, flow, domain, *split)
+        return self._run(flow, domain)
+
+    def _run(self, flow: list[Tensor], domain: Tensor | None) -> Any:
+        dtype = self.dtype_marker.dtype
         for block in self.blocks:
             flow = block(flow, domain)
         flow = [part if part.dtype == dtype else part.to(dtype) for part in flow]
@@ -64,6 +76,60 @@ class Network(nn.Module):
             return join_features(flow, self.feature_shapes)
         results = [space.constrain(raw) for space, raw in zip(self.outputs, flow, strict=True)]
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _batches(self, flow: list[Tensor]) -> list[torch.Size]:
+        pairs = zip(flow, self.inputs, strict=True)
+        return [batch_of(value, space.encoded_shape) for value, space in pairs]
+
+    def _split(self, flow: list[Tensor], domain: Tensor | None) -> tuple[int, list[int]] | None:
+        """If the activations would be too large: a batch dim of branches, and its chunks' sizes."""
+        row_dims, batches = max(2, 0 if domain is None else domain.dim()), self._batches(flow)
+        branched = tuple(math.prod(batch[:-row_dims]) > 1 for batch in batches)
+        if not any(branched):
+            return None
+        if branched not in self.branch_bytes:
+            self.branch_bytes[branched] = self._weigh(flow, branched, domain)
+        sizes = [max(column) for column in zip_longest(*map(reversed, batches), fillvalue=1)]
+        needed = self.branch_bytes[branched] * math.prod(sizes)
+        if needed <= self.memory:
+            return None
+        outermost = max(at for at, size in enumerate(sizes) if size > 1)
+        count = sizes[outermost]
+        each = max(1, int(count * self.memory / needed))
+        return -1 - outermost, [min(each, count - start) for start in range(0, count, each)]
+
+    def _weigh(self, flow: list[Tensor], branched: tuple[bool, ...], domain: Tensor | None) -> int:
+        """The bytes that one more branch of one row takes, which leaves out any shared work."""
+        first = None if domain is None else domain.flatten()[:1]
+        rows = [
+            value.detach()[(0,) * len(batch)][None, None]
+            for value, batch in zip(flow, self._batches(flow), strict=True)
+        ]
+        pairs = [torch.cat([row] * (1 + twice)) for row, twice in zip(rows, branched, strict=True)]
+        one, two = (activation_bytes(self, partial(self._run, f, first)) for f in (rows, pairs))
+        return two - one
+
+    def _by_chunks(
+        self,
+        values: Sequence[Tensor],
+        flow: list[Tensor],
+        domain: Tensor | None,
+        dim: int,
+        sizes: list[int],
+    ) -> Any:
+        batches = self._batches(flow)
+        columns = [
+            value.split(sizes, len(batch) + dim)
+            if len(batch) >= -dim and batch[dim] > 1
+            else [value] * len(sizes)
+            for value, batch in zip(values, batches, strict=True)
+        ]
+        shares = [size / sum(sizes) for size in sizes]
+        results = in_chunks(self, list(zip(*columns, strict=True)), shares, domain)
+        axis = max(map(len, batches)) + dim
+        if isinstance(results[0], Tensor):
+            return torch.cat(results, axis)
+        return tuple(torch.cat(parts, axis) for parts in zip(*results, strict=True))
 
 
 def join_features(values: Sequence[Tensor], shapes: Sequence[Shape]) -> Tensor:

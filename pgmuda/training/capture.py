@@ -18,6 +18,8 @@ WARMUP_STEPS = 3
 def compiled(plain: Step, fused: Step, rehearsal: Rehearsal, tell: Callable[[str], None]) -> Step:
     """`fused` calls `torch.compile`d code. This compiles it, or else gives `plain`."""
     tell("Compiling the step, which can take a minute or two.")
+    with rehearsal():
+        plain()  # Fills the caches, which would otherwise make the second step compile again.
     try:
         with rehearsal():
             fused()

@@ -1,6 +1,7 @@
 """Choosing a device, and setting it up for speed."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +12,11 @@ import torch
 from pgmuda.errors import PgmudaError
 from pgmuda.graph.networks import is_image
 from pgmuda.objective.spec import Spec
+from pgmuda.runtime import Network
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+THREADED_FROM_WORK = 200_000_000
+"""Rows in a batch, times weights."""
 CAPTURE_FROM_STEPS = 100
 COMPILE_FROM_STEPS = 50_000
 """Shorter runs would not win back the time that these take. Timing never decides, so a seed
@@ -62,12 +66,31 @@ def wants_compile(spec: Spec, device: torch.device) -> bool:
     return device.type == "cuda" and spec.settings.steps >= COMPILE_FROM_STEPS
 
 
+def activation_budget(spec: Spec, device: torch.device) -> float:
+    """Bytes for each call of a network."""
+    if spec.settings.memory is not None:
+        return spec.settings.memory * 1e9
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory / 4
+    return Network.memory
+
+
+def threads_for(spec: Spec, work: int) -> int | None:
+    """One thread for a small model, unless OMP_NUM_THREADS says otherwise. None changes nothing.
+
+    Its kernels are over in microseconds, so a second thread gains little, and on busy cores each
+    of them would wait milliseconds for that thread.
+    """
+    small = work < THREADED_FROM_WORK and not _has_images(spec)
+    return 1 if small and "OMP_NUM_THREADS" not in os.environ else None
+
+
 def _has_images(spec: Spec) -> bool:
     return any(is_image(variable) for variable in spec.model.variables.values())
 
 
 @contextmanager
-def tuned(device: torch.device) -> Iterator[None]:
+def tuned(device: torch.device, threads: int | None = None) -> Iterator[None]:
     """No argument checks, which wait for the device, and no denormals, which stall a CPU."""
     if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
         # glibc would hand every large activation back to the kernel, and fault it in again.
@@ -78,6 +101,7 @@ def tuned(device: torch.device) -> Iterator[None]:
         torch.distributions.Distribution._validate_args,
         torch.backends.cudnn.benchmark,
     )
+    usual_threads = torch.get_num_threads()
     try:
         with (
             pyro.validation_enabled(False),
@@ -85,8 +109,12 @@ def tuned(device: torch.device) -> Iterator[None]:
         ):
             torch.set_flush_denormal(True)
             torch.backends.cudnn.benchmark = True
+            if threads:
+                torch.set_num_threads(threads)
             yield
     finally:
+        if threads:
+            torch.set_num_threads(usual_threads)
         torch.set_flush_denormal(False)
         torch.backends.cudnn.benchmark = benchmark
         torch.distributions.Distribution.set_default_validate_args(checked)

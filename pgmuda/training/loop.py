@@ -37,7 +37,7 @@ def run_loop(
     steps = trainer.settings.steps
     window = max(1, min(LONGEST_WINDOW, steps // HISTORY_POINTS))
     saved = time.perf_counter()
-    with tuned(trainer.device), _deferred_interrupt() as interrupted:
+    with tuned(trainer.device, trainer.threads), _deferred_interrupt() as interrupted:
         while trainer.done < steps:
             began, results = time.perf_counter(), [trainer.step()]
             while trainer.done % window and trainer.done < steps and not interrupted.is_set():

@@ -142,14 +142,14 @@ class _Recorder(TorchDispatchMode):
             return result
         changed = frozenset(blocks_in(list(_written(func, read, named))))
         results = result if isinstance(result, list | tuple) else [result]
-        made = [None if one is None else self._view(one, made=True) for one in results]
+        made = [self._view(one, made=True) if isinstance(one, Tensor) else None for one in results]
         new = tuple(view if view and view.block >= known else None for view in made)
         if changed or any(new):
             self.tape.calls.append(Call(func, read, named, new, changed))
         return result
 
     def _view(self, tensor: Tensor, made: bool = False) -> View:
-        if not isinstance(tensor, Tensor) or tensor.layout != torch.strided or tensor.is_complex():
+        if tensor.layout != torch.strided or tensor.is_complex():
             raise NotRepeatable("it computes something other than dense, real tensors")
         storage = tensor.untyped_storage()
         block = self.blocks.setdefault(StorageWeakRef(storage), len(self.blocks))
@@ -170,7 +170,7 @@ def _require_no_wait(operator: Operator, args: tuple[Any, ...]) -> None:
     if waits:
         name = operator.overloadpacket.__name__.replace("_local_scalar_dense", "item")
         raise NotRepeatable(f"its work depends on a tensor's values, through `{name}`")
-    if operator.namespace not in ("aten", "profiler"):
+    if operator.namespace != "aten":
         raise NotRepeatable(f"it calls `{operator}`, which is not one of torch's own kernels")
 
 

@@ -11,10 +11,16 @@ from torch import Tensor
 from pgmuda.data.dataset import Rows
 from pgmuda.errors import TrainingError
 from pgmuda.objective.spec import Spec
-from pgmuda.runtime import Batch
+from pgmuda.runtime import Batch, Network
 from pgmuda.training.capture import Graphs, Step, compiled, replayed
 from pgmuda.training.compiled import build
-from pgmuda.training.devices import wants_bf16, wants_capture, wants_compile
+from pgmuda.training.devices import (
+    activation_budget,
+    threads_for,
+    wants_bf16,
+    wants_capture,
+    wants_compile,
+)
 from pgmuda.training.inference import Survey, refresh_pools
 from pgmuda.training.optimizer import Optimizer
 from pgmuda.training.sampler import Sampler
@@ -40,11 +46,16 @@ class Trainer:
         self.module = build(spec, len(rows)).to(device)
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise TrainingError("this model has nothing to learn: every parameter is given")
+        for part in self.module.modules():
+            if isinstance(part, Network):
+                part.memory = activation_budget(spec, device)
         self.store = Store(rows, spec.model, device)
         self.progress = torch.zeros((), device=device)
         self.sampler = Sampler(self.store, spec, self.module.streams, self.progress)
         self.optimizer = Optimizer(self.module, spec.settings, device)
         self.bf16 = wants_bf16(spec, device)
+        weights = sum(parameter.numel() for parameter in self.optimizer.parameters)
+        self.threads = threads_for(spec, weights * sum(self.sampler.taken) * self.sampler.per_block)
         self.done = 0
         self.names: dict[str, list[str]] = {}
         """For each phase, what the entries of a step's result are."""
@@ -63,9 +74,16 @@ class Trainer:
         phase = self._enter_phase()
         self.progress.fill_(self.done / self.settings.steps)
         self.optimizer.set_progress(self.done)
-        if phase not in self._steps:
-            self._steps[phase] = self._fastest(phase)
-        values = self._steps[phase]().clone()
+        try:
+            if phase not in self._steps:
+                self._steps[phase] = self._fastest(phase)
+            values = self._steps[phase]().clone()
+        except torch.OutOfMemoryError as error:
+            raise TrainingError(
+                f"{self.device} ran out of memory at step {self.done + 1}. Use fewer rows, as in "
+                f"--set batch={max(2, self.settings.batch // 4)}; for a sum over classes, "
+                "--set memory=1 runs it in chunks and --set estimator=sample takes two branches."
+            ) from error
         self.done += 1
         self.optimizer.average(self.done)
         return phase, values
