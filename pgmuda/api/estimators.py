@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils import (
+    Tags,
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    check_random_state,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -124,6 +130,7 @@ class PGMClassifier(ClassifierMixin, _Estimator):
         if set(labels[known].tolist()) != {-1, 1}:
             known &= np.array([label != -1 for label in labels.tolist()])
         _require_labels(known)
+        assert_all_finite(labels[known], input_name="y")
         check_classification_targets(labels[known])
         self.classes_, positions = np.unique(labels[known], return_inverse=True)
         if len(self.classes_) < 2:

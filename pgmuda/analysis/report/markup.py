@@ -53,3 +53,9 @@ def table(
     head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
     whole = tag("table", head, tag("tbody", *map(line, rows)), tag("tfoot", *map(line, totals)))
     return tag("div", whole, class_="scroll")
+
+
+def columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Element:
+    """A long table, as three side by side."""
+    length = -(-len(rows) // 3)
+    return grid(table(headings, rows[at : at + length]) for at in range(0, len(rows), length))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgmuda.analysis.readout import Metrics, bound_line, by_label, score_table, sign_lines
 from pgmuda.analysis.report.charts import curve
-from pgmuda.analysis.report.markup import figure, folded, grid, image, note, table, tag
+from pgmuda.analysis.report.markup import columns, figure, folded, grid, image, note, table, tag
 from pgmuda.analysis.report.rows import Examined
 from pgmuda.diagram.render import render_svg
 from pgmuda.emit import maths
@@ -19,6 +19,7 @@ from pgmuda.training.trained import Trained
 
 History = Sequence[Mapping[str, float]]
 
+_TABLE_ROWS = 12
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
@@ -37,7 +38,7 @@ def report_page(
         "Model": _model(spec),
         "Training": _curves(history),
     }
-    if examined and len(examined.exam.rows):
+    if examined:
         sections |= {"Errors": examined.errors(), "Latents": examined.latents()}
     filled = {title: parts for title, made in sections.items() if (parts := _guarded(made))}
     title = " on ".join(filter(None, [spec.model.name, trained.manifest.data_title]))
@@ -73,7 +74,10 @@ def _scores(metrics: Metrics, targets: Sequence[str]) -> Iterator[Element]:
     for label, scores in by_label(metrics).items():
         if scores["domains"]:
             found = score_table(label, scores, targets, metrics.get("protocol", ""))
-            yield table(found.headings, found.domains, found.means)
+            few = len(found.domains) <= _TABLE_ROWS
+            yield table(found.headings, found.domains * few, found.means)
+            if not few:
+                yield columns(["domain", *found.headings[1:]], found.domains)
         yield from (tag("p", line) for line in sign_lines(scores))
     if metrics["domains"]:
         yield note(
