@@ -3,8 +3,6 @@
 Zadrozny (2004), Learning and Evaluating Classifiers under Sample Selection Bias.
 """
 
-from attrs import evolve
-
 from pgmuda.graph import options as o
 from pgmuda.graph.networks import check_shapes, is_image
 from pgmuda.graph.schema import Stream
@@ -13,6 +11,7 @@ from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.streams import streams_of
+from pgmuda.objective.terms.augment import read_augment
 from pgmuda.objective.terms.elbo import label
 from pgmuda.objective.terms.log_q import LogQ, predictor_of
 from pgmuda.objective.terms.sides import if_both_sides, mean_of_sides, unbatched_network
@@ -25,8 +24,9 @@ CLIP = 100
 
 class Reweight(LogQ):
     def takes(self) -> o.Signature:
-        own = {"via": unbatched_network(self.model), "clip": o.number(1)}
-        return evolve(self.signature, options={**self.signature.options, **own}, argument=label)
+        network = unbatched_network(self.model)
+        options = {"via": network, "clip": o.number(1), "augment": read_augment}
+        return o.Signature(options, label, 1, 1)
 
     def check(self) -> None:
         if self.rows != "all":
