@@ -4,18 +4,16 @@ import math
 from typing import Any
 
 from pgmuda.analysis.baseline import linear_baseline
+from pgmuda.analysis.clusters import clusters_in_use
 from pgmuda.analysis.evidence import plain_bound
 from pgmuda.analysis.prediction import estimate, point
 from pgmuda.analysis.scores import metric_of, score
-from pgmuda.analysis.signs import signs
+from pgmuda.analysis.signs import FEWEST_JUDGED_STEPS, signs
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.origin import Fresh
 from pgmuda.data.split import is_known
 from pgmuda.errors import DataError, TrainingError
 from pgmuda.training.trained import Trained
-
-FEWEST_JUDGED_STEPS = 500
-"""A shorter run is a trial, whose predictor may not have left its start."""
 
 
 def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any]:
@@ -50,6 +48,7 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
         "domains": {},
         "baselines": {"linear": None},
         **_flattened(by_label),
+        **({"clusters": used} if (used := clusters_in_use(trained, dataset.train)) else {}),
         "elbo": elbo,
         "elbo_error": error if math.isfinite(error) else None,
         "steps": steps,

@@ -14,6 +14,7 @@ from pgmuda.graph.model import Factor
 from pgmuda.objective.plan import in_order
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.vocabulary import ROW, Vocabulary
+from pgmuda.runtime import Mixture
 from pgmuda.training.inference import DRAWS, Survey, beliefs, pools_of
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
@@ -69,7 +70,7 @@ def estimate(
 def _admit(
     trained: Trained, rows: Rows, domains: Sequence[str], factors: list[Factor], planner: Planner
 ) -> None:
-    """Give unseen domains their pooled summaries, if those are all that the model needs."""
+    """Give unseen domains their summaries and clusters, if those are all that the model needs."""
     codec, model = trained.manifest.codec, trained.spec.model
     known = ", ".join(codec.domains[:12]) + ", ..." * (len(codec.domains) > 12)
     if (rows.domain < 0).any():
@@ -79,8 +80,10 @@ def _admit(
             f"with one of: {known}"
         )
     words = planner.vocabulary
-    users = [f for f in factors if model.domain in words.inputs(f)]
-    pooled = users and all(
+    mixtures = [m for m in trained.module.modules() if isinstance(m, Mixture) and m.follows_pool]
+    placed = {mixture.name for mixture in mixtures}
+    users = [f for f in factors if model.domain in words.inputs(f) and f.child not in placed]
+    pooled = (users or placed) and all(
         f.pool and model.domain not in f.parents and not words.reads_domain(f.stages) for f in users
     )
     defined = any(model.domain in words.inputs(n) for n in model.with_role("deterministic"))
@@ -100,8 +103,12 @@ def _admit(
             int(rows.domain.max()) + 1, pool.summaries.shape[1]
         )
     for pool in pools:
+        for mixture in mixtures:
+            mixture.extend()
         survey = Survey(trained.module, store, index)
         pool.extend([survey[name] for name in pool.reads], survey.group)
+    for mixture in mixtures:
+        mixture.extend()
 
 
 def point(trained: Trained, label: str, found: Estimate) -> NDArray[Any]:

@@ -25,6 +25,8 @@ def print_scores(metrics: Metrics, targets: Collection[str]) -> None:
             console.print(_table(score_table(label, scores, targets, metrics.get("protocol", ""))))
         for line in sign_lines(scores):
             console.print(line, soft_wrap=True)
+    for name, count in metrics.get("clusters", {}).items():
+        console.print(f"Clusters of {name} in use: {count}")
     if "elbo" in metrics:
         console.print(bound_line(metrics))
 

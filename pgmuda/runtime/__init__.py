@@ -5,9 +5,12 @@ from pgmuda.runtime.augment import Augment
 from pgmuda.runtime.batch import Batch, Belief, Rows
 from pgmuda.runtime.committee import selective_entropy
 from pgmuda.runtime.confidence import Imbalance, agreement, closeness
+from pgmuda.runtime.conjugate import WeightPrior
 from pgmuda.runtime.conv import Conv, Deconv
+from pgmuda.runtime.curriculum import CarriedLabels, Curriculum, QuantileGap, centred_logits
 from pgmuda.runtime.dense import MLP, Linear
 from pgmuda.runtime.discriminators import (
+    GraphCheck,
     NearDomains,
     class_margin,
     class_score,
@@ -42,6 +45,7 @@ from pgmuda.runtime.functions import (
     row_sum,
     standardize,
 )
+from pgmuda.runtime.mixture import Memberships, Mixture
 from pgmuda.runtime.network import Network
 from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum
 from pgmuda.runtime.outside import Python, Torchvision

@@ -40,6 +40,7 @@ def report_page(
     }
     if examined:
         sections |= {"Errors": examined.errors(), "Latents": examined.latents()}
+        sections["Domains"] = examined.indices()
     filled = {title: parts for title, made in sections.items() if (parts := _guarded(made))}
     title = " on ".join(filter(None, [spec.model.name, trained.manifest.data_title]))
     head = tag(

@@ -4,9 +4,11 @@ import re
 
 from pgmuda.emit.pyro.factors import all_factors, definition_methods, factor_method
 from pgmuda.emit.pyro.layout import docstring, indented, lay_out, method
+from pgmuda.emit.pyro.mixtures import add_mixture
 from pgmuda.emit.pyro.programs import Programs, has_row_tables
 from pgmuda.emit.pyro.standalone import runtime_names, runtime_source
 from pgmuda.emit.pyro.terms import belief_methods, bound_methods, objective_methods
+from pgmuda.graph.mixtures import conjugate_mixtures
 from pgmuda.graph.model import Model
 from pgmuda.graph.trainable import row_plate
 from pgmuda.objective.notation import Notation
@@ -36,11 +38,15 @@ def emit_module(spec: Spec, standalone: bool = False) -> str:
     rows = row_plate(model)
     methods = definition_methods(words)
     priors: list[str] = []
+    owned: dict[object, list[str]] = {}
     for factor in all_factors(model):
         before = len(words.modules)
         methods += factor_method(words, factor)
         added = list(words.modules.items())[before:]
+        owned[factor.key] = [name for name, _ in added]
         priors += [f"self.{n}" for n, code in added if is_prior(factor) and "rt.Table" in code]
+    for mixture in conjugate_mixtures(model, spec.settings.mixture):
+        add_mixture(words, mixture, owned)
     plan = plan_training(spec, words)
     methods += Programs(words, rows).methods()
     methods += objective_methods(spec, words, plan)

@@ -9,8 +9,10 @@ from pgmuda.objective.terms.contrastive import Contrastive
 from pgmuda.objective.terms.elbo import Elbo
 from pgmuda.objective.terms.entropy import Entropy
 from pgmuda.objective.terms.log_q import LogQ
+from pgmuda.objective.terms.match import Match
 from pgmuda.objective.terms.penalty import Penalty
 from pgmuda.objective.terms.reweight import Reweight
+from pgmuda.objective.terms.selftrain import SelfTrain
 from pgmuda.objective.terms.sentry import Sentry
 
 __all__ = ["TERMS", "Term", "register_term"]
@@ -26,3 +28,5 @@ register_term("align", Align)
 register_term("contrastive", Contrastive)
 register_term("reweight", Reweight)
 register_term("sentry", Sentry)
+register_term("selftrain", SelfTrain)
+register_term("match", Match)

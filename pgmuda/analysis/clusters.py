@@ -1,0 +1,19 @@
+"""How many of each mixture's components a trained model uses."""
+
+import torch
+
+from pgmuda.data.dataset import Rows
+from pgmuda.graph.mixtures import find_mixtures
+from pgmuda.training.inference import Survey
+from pgmuda.training.store import Store
+from pgmuda.training.trained import Trained
+
+
+def clusters_in_use(trained: Trained, rows: Rows) -> dict[str, int]:
+    """For each mixture's class, the number of its values that some row or domain finds likeliest."""
+    names = [mixture.name for mixture in find_mixtures(trained.spec.model)]
+    if not names:
+        return {}
+    store = Store(rows, trained.spec.model, trained.device)
+    survey = Survey(trained.module, store, torch.arange(len(store), device=trained.device))
+    return {name: len(survey[name].argmax(-1).unique()) for name in names}

@@ -1,0 +1,87 @@
+"""Finds the Gaussian mixtures in a model."""
+
+from attrs import frozen
+
+from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.scope import Scope
+from pgmuda.syntax import tree as t
+
+
+@frozen
+class Mixture:
+    """A latent class, whose only child is a Normal that a table gives."""
+
+    name: str
+    components: Factor
+    weights: Factor
+    """The class's learned prior, or the free guide of its latent weights."""
+    concentration: float | None
+    """Of the prior on latent weights."""
+
+    @property
+    def child(self) -> str:
+        return self.components.child
+
+
+def find_mixtures(model: Model) -> list[Mixture]:
+    classes = [n for n in model.with_role("latent") if model.variables[n].type.kind == "class"]
+    return [found for name in classes if (found := _mixture(model, name))]
+
+
+def conjugate_mixtures(model: Model, setting: str) -> list[Mixture]:
+    """Those that get closed-form updates.
+
+    `auto` spares a fixed number of classes over each row's latent code. Such codes start as one
+    cloud, and a single component would keep them so.
+    """
+    return [
+        mixture
+        for mixture in find_mixtures(model) * (setting != "gradient")
+        if setting == "conjugate"
+        or mixture.concentration is not None
+        or model.variables[mixture.child].from_data
+        or model.level(mixture.child) == "group"
+    ]
+
+
+def _mixture(model: Model, name: str) -> Mixture | None:
+    children, guide = list(model.p_graph.successors(name)), model.patterns[-1].guide
+    components = model.p.get(children[0]) if len(children) == 1 else None
+    if (
+        components is None
+        or name not in guide
+        or (components.family.name, components.parents) != ("Normal", (name,))
+        or components.given
+        or components.via is not None
+        or model.variables[components.child].role == "label"
+        or model.variables[components.child].plates != model.variables[name].plates
+        or model.level(name) == "global"
+    ):
+        return None
+    prior = model.p[name]
+    if not prior.parents:
+        return Mixture(name, components, prior, None) if prior.learned else None
+    weights = prior.parents[0]
+    concentration = _concentration(model, weights)
+    if (
+        concentration is None
+        or prior.parents != (weights,)
+        or dict(prior.given) != {"probs": t.Name(weights)}
+        or list(model.p_graph.successors(weights)) != [name]
+        or weights not in guide
+        or guide[weights].parents
+        or guide[weights].given
+    ):
+        return None
+    return Mixture(name, components, guide[weights], concentration)
+
+
+def _concentration(model: Model, name: str) -> float | None:
+    """The α of global weights that are `StickBreaking(α)` or `Dirichlet(α)`."""
+    prior = model.p.get(name)
+    if prior is None or prior.parents or model.variables[name].plates:
+        return None
+    given = {key: Scope(model.values).fold(expr) for key, expr in prior.given.items()}
+    value = given.get("concentration") or given.get("concentration0")
+    usual = given.get("concentration1", t.Number(1)) == t.Number(1)
+    return value.value if usual and isinstance(value, t.Number) else None

@@ -1,0 +1,79 @@
+"""`selftrain(y)`: the log-likelihood of labels that training gives to unlabelled rows.
+
+They are the predictor's own confident guesses (Lee 2013, Pseudo-Label), or are carried over from
+another domain by optimal transport (Courty et al. 2017, Optimal Transport for Domain Adaptation).
+Taking domains in turn follows Kumar et al. (2020), Understanding Self-Training for Gradual Domain
+Adaptation.
+"""
+
+from pgmuda.graph import options as o
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.plan import Part, Step
+from pgmuda.objective.planner import Planner
+from pgmuda.objective.terms.consistency import THRESHOLD
+from pgmuda.objective.terms.curriculum import CURRICULUM, CurriculumTerm, position
+from pgmuda.objective.terms.log_q import predictor_of
+from pgmuda.objective.vocabulary import ROW, literal
+from pgmuda.syntax.diagnostics import fault
+
+
+class SelfTrain(CurriculumTerm):
+    signature = o.Signature(
+        {"threshold": o.fraction, "transport": position} | CURRICULUM, o.variable, 1, 1
+    )
+
+    @property
+    def along(self) -> str | None:
+        return super().along or self.options.get("transport")
+
+    def check(self) -> None:
+        super().check()
+        self.by: str | None = self.options.get("transport")
+        self.threshold: float = self.options.get("threshold", THRESHOLD)
+        if self.by and "threshold" in self.options:
+            message = "labels that `transport` carries have no confidence to test"
+            raise fault(message, self.call.span, "remove `threshold`")
+        if self.by and not self.model.variables[self.name].plates <= (
+            self.model.variables[self.by].plates
+        ):
+            message = f"rows cannot be matched on `{self.by}`, which they share"
+            raise fault(message, self.call.span, "name a variable of each row")
+
+    def formula(self, notation: Notation) -> str:
+        side = predictor_of(self.model, self.name).side
+        score = notation.log(notation.call(side, self._guess(notation)))
+        return self.over_rows(notation, notation.product([notation.word("taken"), score]))
+
+    def remark(self, notation: Notation) -> str:
+        guess, taken = map(notation.inline, (self._guess(notation), notation.word("taken")))
+        if self.by:
+            by = notation.inline(notation.symbol(self.by))
+            source = f"the label that optimal transport on {by} carries from the nearest domain"
+        else:
+            source = f"the likeliest class, if its probability is at least {self.threshold:g}"
+        text = f"{guess} is {source}. {taken} is 1 where a row has been given one, and else 0."
+        return text + self.curriculum_remark(notation)
+
+    def plan(self, planner: Planner, weight: str) -> list[Part]:
+        step = self._carried(planner) if self.by else self._confident(planner)
+        return self.part(planner.mean_of(self.streams, lambda _: step))
+
+    def _carried(self, planner: Planner) -> Step:
+        words = planner.vocabulary
+        parts = f"{self.curriculum(words)}, {words.dims(self.name)}, by={literal(self.by)}"
+        labels = words.module(f"carried_{self.name}", f"rt.CarriedLabels({parts})")
+        carried = planner.call(labels, planner.data(ROW), rank="1")
+        predictive = planner.predictive(self.name, planner.blind)
+        return planner.step("{0}.log_prob({1})", predictive, carried, name=f"selftrain_{self.name}")
+
+    def _confident(self, planner: Planner) -> Step:
+        code = f"rt.agreement({{0}}, {{1}}, threshold={self.threshold:g})"
+        inputs = [planner.predictive(self.name, planner.blind), self.prediction(planner)]
+        if self.along:
+            words = planner.vocabulary
+            code += f" * {words.module('curriculum', self.curriculum(words))}({{2}})"
+            inputs.append(planner.data(self.domain))
+        return planner.step(code, *inputs, name=f"selftrain_{self.name}")
+
+    def _guess(self, notation: Notation) -> str:
+        return notation.subscript(notation.symbol(self.name), notation.word("given"))
