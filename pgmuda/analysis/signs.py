@@ -7,9 +7,15 @@ from numpy.typing import NDArray
 
 from pgmuda.analysis.prediction import Estimate
 from pgmuda.data.dataset import Dataset
+from pgmuda.objective.spec import Spec
+from pgmuda.objective.terms import Balance, Elbo, LogQ
+from pgmuda.objective.terms.penalty import Penalty
 
 COLLAPSED, VARIED = 0.97, 0.85
 """A collapse: one class has the first share, where it should have less than the second."""
+FEWEST_ROWS = 30
+FEWEST_JUDGED_STEPS = 500
+"""A shorter run is a trial, whose predictor may not have left its start."""
 
 
 def signs(
@@ -38,8 +44,29 @@ def signs(
         # A target may truly hold one class; the baseline then tends to say so too.
         expected = max(expected, _shares(theirs.argmax(-1), len(classes)).max())
     return result | {
-        "collapsed": bool(len(ours) >= 30 and shares.max() > COLLAPSED and expected < VARIED)
+        "collapsed": bool(
+            len(ours) >= FEWEST_ROWS and shares.max() > COLLAPSED and expected < VARIED
+        )
     }
+
+
+def collapse_cure(spec: Spec, label: str) -> str:
+    """Names the terms that can reward one class for all rows, and what would oppose them."""
+    terms = [weighted.term for weighted in spec.objective]
+    unsupervised = [
+        term
+        for term in terms
+        if not isinstance(term, Balance | LogQ | Penalty)
+        and any(label not in stream.labels for stream in term.streams)
+    ]
+    suspects = [term for term in unsupervised if not isinstance(term, Elbo)] or unsupervised
+    cause = " or ".join(dict.fromkeys(f"`{term.title}`" for term in suspects))
+    remedies = {LogQ: f"50 * log q({label})", Balance: f"- 10 * balance({label})"}
+    absent = [f"`{line}`" for kind, line in remedies.items() if kind not in map(type, terms)]
+    cure = f"add {' or '.join(absent)} to `maximize`" if absent else "weight `balance` higher"
+    if not cause:
+        return f"Try a lower learning rate or more steps, or {cure}."
+    return f"The likely cause is {cause}: lower its weight, or {cure}."
 
 
 def _shares(positions: NDArray[Any], classes: int) -> NDArray[Any]:

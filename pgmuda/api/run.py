@@ -1,6 +1,6 @@
 """A finished run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 from attrs import evolve, frozen
 from numpy.typing import NDArray
 
+from pgmuda.analysis.indices import Indices, domain_indices
 from pgmuda.analysis.metrics import measure, measure_fresh
 from pgmuda.analysis.prediction import estimate, prediction_columns
+from pgmuda.api.generation import Generated, sampled, translated
 from pgmuda.api.inputs import as_request, is_frame
-from pgmuda.data.dataset import Dataset
+from pgmuda.data.dataset import Dataset, Exam
 from pgmuda.data.load import Fresh, reload
 from pgmuda.data.tabular.domains import named_domains
 from pgmuda.errors import DataError, PgmudaError
@@ -94,6 +96,60 @@ class Run:
         found = estimate(self.trained, fresh.exam.rows, fresh.domains, "infer")
         return {name: one.mean for name, one in found.items()}
 
+    def indices(
+        self,
+        data: Any = None,
+        *,
+        latent: str | None = None,
+        data_dir: Path | None = None,
+        **options: Any,
+    ) -> Indices:
+        """Each domain's inferred index: of the domains in `data`, or else of the run's own."""
+        if data is not None:
+            fresh = self.read(data, data_dir=data_dir, **options)
+            return domain_indices(self.trained, fresh.exam, fresh.domains, latent)
+        own = self.dataset(data_dir)
+        exam = Exam(own.train, {}, true_index=own.test.true_index)
+        return domain_indices(self.trained, exam, own.codec.domains, latent)
+
+    def translate(
+        self,
+        source: str | int,
+        target: str | int,
+        data: Any = None,
+        *,
+        map: str = "axes",
+        count: int | None = None,
+        mean: bool = False,
+        seed: int = 0,
+        **options: Any,
+    ) -> Generated:
+        """The rows of `source` in `data`, or else in the test rows, as `target` would have them.
+
+        A grid of images has three rows: the originals, their reconstructions, the translations.
+        """
+        request, inputs = as_request(data, **options), self.trained.manifest.files
+        if request.data is None:
+            rows = self.dataset(request.data_dir).test.rows
+        else:
+            fresh = self.read(request)
+            rows, inputs = fresh.exam.rows, (*inputs, *fresh.origin.files)
+        how = {"method": map, "draw": not mean, "seed": seed}
+        return translated(self.trained, rows, source, target, count, inputs, **how)
+
+    def sample(
+        self,
+        count: int = 16,
+        fix: Mapping[str, Any] | None = None,
+        each: str | Sequence[str] = (),
+        *,
+        mean: bool = False,
+        seed: int = 0,
+    ) -> Generated:
+        """`count` draws from `p` for each combination of the classes of `each`."""
+        swept = [each] if isinstance(each, str) else each
+        return sampled(self.trained, count, fix or {}, swept, mean=mean, seed=seed)
+
     def evaluate(self, data: Any = None, **options: Any) -> dict[str, Any]:
         """Scores on `data`. Without it, `metrics` measured again on the run's own test rows."""
         if data is not None:
@@ -131,7 +187,9 @@ class Run:
         else:
             try:
                 own = self.dataset(data_dir)
-                examined, summary = Examined(self.trained, own.test, own.codec.domains), own.summary
+                # A model without labels has no test rows.
+                exam = own.test if len(own.test.rows) else Exam(own.train, {})
+                examined, summary = Examined(self.trained, exam, own.codec.domains), own.summary
             except DataError as error:
                 tell(f"The report leaves out the plots of rows, since {error}")
         page = report_page(self.trained, self.metrics, self.history, examined, summary)

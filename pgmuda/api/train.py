@@ -1,6 +1,6 @@
 """From a spec and its data to a scored run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,9 @@ import torch
 from attrs import asdict, evolve
 
 from pgmuda.analysis.metrics import measure
+from pgmuda.analysis.oracle import Oracle
+from pgmuda.analysis.signs import collapse_cure
+from pgmuda.analysis.watch import CollapseWatch, Watch
 from pgmuda.api.board import Board
 from pgmuda.api.run import Run, load_run
 from pgmuda.data.dataset import Dataset
@@ -24,6 +27,8 @@ from pgmuda.training.loop import Log, run_loop
 from pgmuda.training.manifest import Manifest
 from pgmuda.training.trained import Trained, describe, stored_spec
 from pgmuda.training.trainer import Trainer
+
+LAST_GOOD = "last-good"
 
 
 class Observer:
@@ -73,6 +78,10 @@ def train_on(
     manifest, log = Manifest.of(dataset, request, seed), Log()
     with torch.random.fork_rng([where] if where.type == "cuda" else []):
         trainer = Trainer(spec, dataset.train, where, seed, observer.tell)
+        trained = Trained(spec, trainer.module, manifest, where)
+        collapse = CollapseWatch(trained, trainer.store, observer.tell)
+        oracle = Oracle(trained, dataset.validation) if dataset.validation else None
+        watches = [collapse, oracle] if oracle else [collapse]
         folder = None
         if resume and out:
             folder = Folder(out)
@@ -81,14 +90,21 @@ def train_on(
             if folder.has(METRICS):
                 observer.tell(f"{out} has already finished.")
                 return evolve(load_run(out, device, trust=True), loaded=dataset)
-            log = _restore(folder, trainer)
+            log = _restore(folder, trainer, watches)
         elif save:
-            folder = Folder.create(out, f"{spec.model.name} {manifest.data_title}")
+            folder = Folder.create(
+                out, f"{spec.model.name} {manifest.data_title}" + " oracle" * request.oracle
+            )
             describe(folder, spec, manifest)
             _mark_latest(folder, observer)
-        _run(trainer, log, folder, observer, board)
-    trained = Trained(spec, trainer.module, manifest, where)
+        _run(trainer, log, folder, observer, board, watches)
     metrics = measure(trained, dataset, log.seconds) | _protocol(request)
+    if oracle:
+        oracle.look(trainer.done)
+        trained, chosen = oracle.kept(), {"oracle": oracle.report(metrics)}
+        metrics |= measure(trained, dataset, log.seconds) | chosen
+    if metrics["status"] == "collapsed":
+        metrics["cure"] = _cure(spec, metrics) + _keep_last_good(collapse, dataset, log, folder)
     run = Run(trained, metrics, log.history, folder.path if folder else None, dataset)
     if folder:
         run.write_results(folder)
@@ -96,17 +112,45 @@ def train_on(
     return run
 
 
+def _cure(spec: Spec, metrics: Mapping[str, Any]) -> str:
+    by_label = metrics.get("labels", {spec.model.labels[0]: metrics})
+    return collapse_cure(spec, next(n for n, m in by_label.items() if m["signs"].get("collapsed")))
+
+
+def _keep_last_good(watch: CollapseWatch, dataset: Dataset, log: Log, folder: Folder | None) -> str:
+    """Save the weights from before a collapse as a run of their own, and say where."""
+    if folder is None or not watch.step:
+        return ""
+    if not (folder.path / LAST_GOOD).exists():
+        trained, protocol = watch.kept(), f"step {watch.step}, before the predictor collapsed"
+        metrics = measure(trained, dataset, log.seconds) | {
+            "protocol": protocol,
+            "steps": watch.step,
+        }
+        history = [entry for entry in log.history if entry["step"] <= watch.step]
+        Run(trained, metrics, history).save(folder.path / LAST_GOOD)
+    return f" The last good checkpoint, of step {watch.step}, is the run {folder.path / LAST_GOOD}."
+
+
 def _run(
-    trainer: Trainer, log: Log, folder: Folder | None, observer: Observer, board: Board | None
+    trainer: Trainer,
+    log: Log,
+    folder: Folder | None,
+    observer: Observer,
+    board: Board | None,
+    watches: Sequence[Watch],
 ) -> None:
     def progressed(entry: Mapping[str, float]) -> None:
+        for watch in watches:
+            watch.after(trainer.done)
         observer.progressed(entry)
         if board:
             board.add(entry)
 
     def checkpoint() -> None:
         if folder:
-            folder.write_tensors(CHECKPOINT, trainer.state(), asdict(log))
+            kept = {key: value for watch in watches for key, value in watch.state().items()}
+            folder.write_tensors(CHECKPOINT, trainer.state() | kept, asdict(log))
             folder.write_history(log.history)
 
     observer.started(trainer, folder.path if folder else None)
@@ -145,12 +189,14 @@ def _require_same(folder: Folder, spec: Spec, manifest: Manifest) -> None:
         )
 
 
-def _restore(folder: Folder, trainer: Trainer) -> Log:
+def _restore(folder: Folder, trainer: Trainer, watches: Sequence[Watch]) -> Log:
     if not folder.has(CHECKPOINT):
         return Log()
     state, notes = folder.read_tensors(CHECKPOINT)
     try:
         trainer.restore(state)
+        for watch in watches:
+            watch.restore(state)
         return Log(**notes)
     except (KeyError, RuntimeError, TypeError) as error:
         raise folder.damaged(CHECKPOINT, error) from error
@@ -158,8 +204,11 @@ def _restore(folder: Folder, trainer: Trainer) -> Log:
 
 def _protocol(request: Request) -> dict[str, object]:
     """Says so wherever training was given target labels."""
+    chosen = "oracle: best checkpoint on labelled target rows" if request.oracle else "last step"
     if request.joint:
-        return {"protocol": "ceiling: trained on the target's labels"}
+        return {
+            "protocol": "ceiling: trained on the target's labels" + f"; {chosen}" * request.oracle
+        }
     if request.target_labels:
-        return {"protocol": f"last step, with {request.target_labels} labelled target rows"}
-    return {"protocol": "last step"}
+        return {"protocol": f"{chosen}, with {request.target_labels} labelled target rows"}
+    return {"protocol": chosen}

@@ -14,11 +14,14 @@ from pgmuda.cli.elbo import elbo
 from pgmuda.cli.evaluate import evaluate
 from pgmuda.cli.explain import explain
 from pgmuda.cli.fmt import fmt
+from pgmuda.cli.index import index
 from pgmuda.cli.lsp import lsp
 from pgmuda.cli.predict import predict
 from pgmuda.cli.render import render
 from pgmuda.cli.report import report
+from pgmuda.cli.sample import sample
 from pgmuda.cli.train import train
+from pgmuda.cli.translate import translate
 from pgmuda.cli.tune import tune
 from pgmuda.errors import PgmudaError
 from pgmuda.syntax.diagnostics import SpecError
@@ -38,6 +41,9 @@ app.command(rich_help_panel="Runs")(train)
 app.command(rich_help_panel="Runs")(predict)
 app.command(rich_help_panel="Runs")(evaluate)
 app.command(rich_help_panel="Runs")(report)
+app.command(rich_help_panel="Runs")(translate)
+app.command(rich_help_panel="Runs")(sample)
+app.command(rich_help_panel="Runs")(index)
 app.command(rich_help_panel="Data")(data)
 app.command(rich_help_panel="Runs")(compare)
 app.command(rich_help_panel="Runs")(tune)

@@ -190,7 +190,10 @@ def open_run(run: RunPath, device: Device = None, trust: Trust = False) -> Run:
     Folder(run).read_manifest()
     from pgmuda.api.run import load_run
 
-    return load_run(run, device, trust)
+    opened = load_run(run, device, trust)
+    if "oracle" in opened.metrics:
+        typer.echo("Note: an oracle chose this run's weights, by labelled target rows.", err=True)
+    return opened
 
 
 def report(error: PgmudaError) -> None:

@@ -29,15 +29,21 @@ def train(
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Also log the terms for TensorBoard.")
     ] = False,
+    oracle: Annotated[
+        bool, typer.Option("--oracle", help="Keep the best checkpoint on labelled target rows.")
+    ] = False,
 ) -> None:
     """Train a spec, score it beside a linear baseline, and write the run folder."""
     if request is None:
         raise PgmudaError("train needs --data: a file, a folder, or a name from `pgmuda data`")
+    from attrs import evolve
+
     from pgmuda.data.pairing import pair
     from pgmuda.training.folder import Folder
 
     if out and not resume:
         Folder.require_free(out)
+    request = evolve(request, oracle=oracle)
     paired = pair(spec, request, pairs(sets) | ({"steps": str(steps)} if steps else {}))
 
     # Importing torch takes seconds, so it waits until the spec and the data have been accepted.
@@ -62,9 +68,11 @@ def train(
             bar.tell(f"Stopped. To continue, repeat the command with --out {bar.folder} --resume")
         raise typer.Exit(130) from None
     print_scores(run.metrics, run.trained.manifest.codec.targets)
+    if chosen := run.metrics.get("oracle"):
+        last = chosen["last_step"]["target"]
+        scored = "" if last is None else f" The last step scores {last:.4g} on the target."
+        typer.echo(f"The oracle chose step {chosen['step']:,}.{scored}")
     typer.echo(f"Run folder: {run.path}")
     if run.metrics["status"] == "collapsed":
-        raise TrainingError(
-            "the predictor collapsed: it gives nearly every row one class. "
-            "Add `log q(y)` or `balance(y)` to the objective, or raise their weights."
-        )
+        problem = "the predictor collapsed: it gives nearly every row one class."
+        raise TrainingError(f"{problem} {run.metrics['cure']}")

@@ -27,6 +27,11 @@ class Log:
     seconds: float = 0
 
 
+def window_of(steps: int) -> int:
+    """How many steps one entry of the history stands for."""
+    return max(1, min(LONGEST_WINDOW, steps // HISTORY_POINTS))
+
+
 def run_loop(
     trainer: Trainer,
     log: Log,
@@ -35,7 +40,7 @@ def run_loop(
 ) -> None:
     """On Ctrl-C, finishes the step, saves a checkpoint and raises `KeyboardInterrupt`."""
     steps = trainer.settings.steps
-    window = max(1, min(LONGEST_WINDOW, steps // HISTORY_POINTS))
+    window = window_of(steps)
     saved = time.perf_counter()
     with tuned(trainer.device, trainer.threads), _deferred_interrupt() as interrupted:
         while trainer.done < steps:

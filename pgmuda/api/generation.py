@@ -1,0 +1,112 @@
+"""Translated rows and draws, in the user's own names and units, and their way to disk."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
+
+from pgmuda.analysis.sampling import sample
+from pgmuda.analysis.translation import carried_latents, translate
+from pgmuda.data.codec import Codec
+from pgmuda.data.dataset import Rows
+from pgmuda.data.pictures import is_picture, write_grid
+from pgmuda.data.tabular.domains import named_domains
+from pgmuda.data.write import check_output, write_table
+from pgmuda.errors import DataError, PgmudaError
+from pgmuda.training.trained import Trained
+
+SHOWN_IMAGES = 16
+
+
+@frozen(eq=False)
+class Generated:
+    columns: dict[str, NDArray[Any]]
+    """Everything but images, as a table."""
+    images: NDArray[Any] | None
+    """A grid: `(rows, columns, channels, height, width)`, from 0 to 1."""
+    inputs: Sequence[Path] = ()
+    """The files that `save` never overwrites."""
+
+    def save(self, path: str | Path) -> None:
+        """The grid to a .png file, or the table to a .csv, .tsv or .parquet file."""
+        path = Path(path)
+        if is_picture(path) != (self.images is not None):
+            kind = "a .png file" if self.images is not None else "a .csv, .tsv or .parquet file"
+            raise PgmudaError(f"this model's rows go in {kind}, not in {path}")
+        if self.images is not None:
+            write_grid(self.images, path, self.inputs)
+        else:
+            check_output(path, self.inputs)
+            write_table(self.columns, path)
+
+
+def translated(
+    trained: Trained,
+    rows: Rows,
+    source: str | int,
+    target: str | int,
+    count: int | None,
+    inputs: Sequence[Path],
+    **how: Any,
+) -> Generated:
+    """Rows that don't say their domain are taken to be of `source`."""
+    codec = trained.manifest.codec
+    carried_latents(trained.spec.model)
+    old, new = (
+        codec.domains.index(named_domains([str(name)], codec.file_prefix, codec.domains, flag)[0])
+        for name, flag in ((source, "--from"), (target, "--to"))
+    )
+    image = _image_of(codec, trained.spec.model.p)
+    index = np.flatnonzero(np.isin(rows.domain, (old, -1)))
+    if count is not None and count < 1:
+        raise PgmudaError(f"the number of rows must be at least 1, not {count}")
+    if not len(index):
+        raise DataError(f"there are no rows of {source} to translate; give some with --data")
+    if image:
+        # Evenly spaced, since a folder of images comes sorted by class.
+        shown = min(len(index), count or SHOWN_IMAGES)
+        index = index[np.arange(shown) * len(index) // shown]
+    found = translate(trained, rows, index[:count], old, new, **how)
+    stages = (found.original, found.reconstructed, found.translated)
+    columns = _columns(codec, found.translated)
+    added = {f"input_{title}": cells for title, cells in _columns(codec, found.original).items()}
+    for title, cells in ({"row": index[:count] + 1} | added).items():
+        while title in columns:
+            title += "_"
+        columns[title] = cells
+    return Generated(columns, np.stack([one[image] for one in stages]) if image else None, inputs)
+
+
+def sampled(
+    trained: Trained, count: int, fixed: Mapping[str, Any], each: Sequence[str], **how: Any
+) -> Generated:
+    codec, values = trained.manifest.codec, sample(trained, count, fixed, each, **how)
+    grid = None
+    if image := _image_of(codec, values):
+        grid = values[image].reshape(-1, count, *values[image].shape[1:])
+    return Generated(_columns(codec, values), grid, trained.manifest.files)
+
+
+def _image_of(codec: Codec, values: Mapping[str, Any]) -> str | None:
+    """The first variable that is an image."""
+    return next((n for n, coding in codec.codings.items() if coding.image and n in values), None)
+
+
+def _columns(codec: Codec, values: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    columns = {}
+    for name, encoded in values.items():
+        if name not in codec.codings:
+            columns[codec.domain_column or name] = np.asarray(codec.domains)[encoded]
+        elif not codec.codings[name].image:
+            cells, titles = (
+                codec.decode(name, encoded).reshape(len(encoded), -1),
+                codec.columns(name),
+            )
+            if len(titles) != cells.shape[1]:
+                titles = tuple(f"{titles[0]}_{place}" for place in range(cells.shape[1]))
+            # Columns of numbers and of text come back as one array of objects.
+            columns |= {title: np.array(list(c)) for title, c in zip(titles, cells.T, strict=True)}
+    return columns
