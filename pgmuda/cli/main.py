@@ -1,5 +1,6 @@
 """The `pgmuda` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -67,6 +68,9 @@ def pgmuda(
 def main(arguments: list[str] | None = None) -> None:
     # By default an idle OpenMP thread spins for milliseconds, so busy cores crawl.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    if arguments is None:
+        # Imports make many objects and no garbage. Searching them took a quarter of start-up.
+        gc.set_threshold(100_000)
     try:
         app(arguments, prog_name="pgmuda")
     except SpecError as error:

@@ -18,7 +18,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 THREADED_FROM_WORK = 200_000_000
 """Rows in a batch, times weights."""
 CAPTURE_FROM_STEPS = 100
-COMPILE_FROM_STEPS = 50_000
+COMPILE_FROM_STEPS = 30_000
 """Shorter runs would not win back the time that these take. Timing never decides, so a seed
 always gives the same run."""
 

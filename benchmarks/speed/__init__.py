@@ -1,0 +1,1 @@
+"""How fast pgmuda is, beside its peers: `python -m benchmarks.speed --help`."""
