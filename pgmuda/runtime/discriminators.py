@@ -75,6 +75,24 @@ def link_score(points: Tensor, domain: Tensor, links: Tensor) -> Tensor:
     return (masked_mean(scores, apart & linked) + masked_mean(scores, apart & ~linked)) / 2
 
 
+class GraphCheck(nn.Module):
+    """Refuses a given graph that is lopsided, as it is when its columns are in the wrong order."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def review(self, survey: Any) -> None:
+        links = survey[self.name] > 0
+        adjacency = links.new_zeros(links.shape[1], links.shape[1])
+        adjacency[survey.group] = links
+        if not (adjacency.T[survey.group] == links).all():
+            raise ValueError(
+                f"`{self.name}` is not an undirected graph of the domains. Give it one column for "
+                "each domain, in the sorted order of their names, and the same on all of its rows."
+            )
+
+
 class NearDomains(nn.Module):
     """A graph that links the nearest `share` of all pairs of domains, by transport distance."""
 

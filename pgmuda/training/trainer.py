@@ -90,15 +90,15 @@ class Trainer:
 
     def refresh(self, index: Tensor) -> None:
         """The work between steps that looks at whole domains."""
+        survey = Survey(self.module, self.store, index, self.done / self.settings.steps)
         try:
             refresh_pools(self.module, self.store, index)
+            with torch.no_grad():
+                for part in self.module.modules():
+                    if hasattr(part, "review"):
+                        part.review(survey)
         except ValueError as error:
             raise TrainingError(f"at step {self.done}, {error}") from error
-        survey = Survey(self.module, self.store, index, self.done / self.settings.steps)
-        with torch.no_grad():
-            for part in self.module.modules():
-                if hasattr(part, "review"):
-                    part.review(survey)
         if self.captures and (now := assumptions(self.module)) != self._assumed:
             self._assumed, self._steps = now, {}
 

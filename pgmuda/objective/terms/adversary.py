@@ -201,5 +201,7 @@ class Adversary(Term):
             given = f"[{spaces}], {literal(self.near)}, {words.dims(self.domain)}, share={share:g}"
             graph = words.module("near_domains", f"rt.NearDomains({given})")
             links = planner.call(graph, domain, rank="1")
+        elif (check := f"rt.GraphCheck({literal(self.guessed)})") not in words.modules.values():
+            words.module(f"check_{self.guessed}", check)
         inputs = [planner.on(step, self.streams) for step in (points, domain, links)]
         return planner.call("rt.link_score", *inputs, per_row=False, name="log_d_link")

@@ -114,6 +114,17 @@ def test_known_graph():
     case.check(case.links(chain))
 
 
+def test_a_known_graph_with_its_columns_out_of_order_is_refused():
+    case = Case("adversary(z → graph, kind = graph)")
+    store, chain = case.tiny.store, (torch.arange(4) - torch.arange(4)[:, None]).abs() == 1
+    survey = Survey(case.module, store, torch.arange(len(store)))
+    store.columns["graph"] = chain.double()[store.domain]
+    case.module.check_graph.review(survey)
+    store.columns["graph"] = store.columns["graph"][:, [1, 0, 2, 3]]
+    with pytest.raises(ValueError, match="sorted order"):
+        case.module.check_graph.review(survey)
+
+
 def test_inferred_graph_links_the_nearest_third_of_the_pairs():
     case = Case("adversary(z → d, kind = graph)")
     store = case.tiny.store
