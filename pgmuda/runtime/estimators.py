@@ -69,7 +69,10 @@ def sum_and_sample(
         exact = torch.where(known, label, exact)
         logits = logits.expand(*exact.shape, -1)
     rest = logits.detach().scatter(-1, exact.unsqueeze(-1), -1e30)
-    drawn = (rest - torch.empty_like(rest).exponential_().log()).argmax(-1, keepdim=True)
+    # One random number a row, where the Gumbel trick would take one a class.
+    running = rest.softmax(-1).cumsum(-1)
+    point = torch.rand_like(running[..., -1:]) * running[..., -1:]
+    drawn = (running[..., :-1] <= point).sum(-1, keepdim=True)
     log_q = logits.gather(-1, drawn).squeeze(-1)
     weight = (log_q - log_q.detach() + rest.logsumexp(-1)).exp()
     values, weights = torch.stack([exact, drawn.squeeze(-1)]), torch.stack([1 - weight, weight])
