@@ -46,7 +46,9 @@ def _scatter(axes: Axes, indices: Indices, colours: Array) -> None:
     count, flat = len(indices.mean), indices.mean.shape[1] == 1
     xs, ys = indices.mean[:, 0], np.arange(count) if flat else indices.mean[:, 1]
     heights = None if flat else indices.spread[:, 1]
-    axes.errorbar(xs, ys, heights, indices.spread[:, 0], "none", "0.75", 0.8, zorder=1)
+    axes.errorbar(
+        xs, ys, heights, indices.spread[:, 0], "none", ecolor="0.75", elinewidth=0.8, zorder=1
+    )
     for side, marker in _SIDES:
         own = indices.target == (side == "target")
         axes.scatter(xs[own], ys[own], c=colours[own], marker=marker, edgecolors="white", s=55)

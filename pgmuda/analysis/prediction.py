@@ -14,7 +14,7 @@ from pgmuda.graph.model import Factor
 from pgmuda.objective.plan import in_order
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.vocabulary import ROW, Vocabulary
-from pgmuda.runtime import Mixture
+from pgmuda.runtime import Mixture, Recenter
 from pgmuda.training.inference import DRAWS, Survey, beliefs, pools_of
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
@@ -74,6 +74,11 @@ def _admit(
     codec, model = trained.manifest.codec, trained.spec.model
     known = ", ".join(codec.domains[:12]) + ", ..." * (len(codec.domains) > 12)
     if (rows.domain < 0).any():
+        if (rows.domain >= 0).any():
+            raise DataError(
+                f"data row {rows.domain.argmin() + 1:,} has no domain, and this model needs one. "
+                f"Remove the row, or give it one of: {known}"
+            )
         column = f"a column `{codec.domain_column}`" if codec.domain_column else "it"
         raise DataError(
             f"this model needs each row's domain. Add {column}, or use --as-domain, "
@@ -84,7 +89,9 @@ def _admit(
     placed = {mixture.name for mixture in mixtures}
     users = [f for f in factors if model.domain in words.inputs(f) and f.child not in placed]
     pooled = (users or placed) and all(
-        f.pool and model.domain not in f.parents and not words.reads_domain(f.stages) for f in users
+        (f.recentered or (f.pool and model.domain not in f.parents))
+        and not words.reads_domain(f.stages)
+        for f in users
     )
     defined = any(model.domain in words.inputs(n) for n in model.with_role("deterministic"))
     if not pooled or defined:
@@ -96,6 +103,9 @@ def _admit(
         )
     store = Store(rows, model, trained.device)
     index = torch.arange(len(store), device=trained.device)
+    for part in trained.module.modules():
+        if isinstance(part, Recenter):
+            part.extend(Survey(trained.module, store, index))
     pools = [pool for pool in pools_of(trained.module) if pool.groups == len(codec.domains)]
     for pool in pools:
         # Until its turn comes, a pool only has to have a row for each new domain.

@@ -25,13 +25,14 @@ def predict(
 ) -> None:
     """Write new data's rows with a prediction, and its probabilities or spread."""
     from pgmuda.data.write import check_output, write_predictions
+    from pgmuda.training.folder import HISTORY
 
     if request.data is None:
         raise PgmudaError("predict needs --data: a file, a folder, or a name from `pgmuda data`")
     check_output(output)
     run = open_run(folder, device, trust)
     fresh = run.read(request, as_domain=as_domain)
-    check_output(output, (*fresh.origin.files, *run.trained.manifest.files))
+    check_output(output, (*fresh.origin.files, *run.trained.manifest.files, folder / HISTORY))
     for line in fresh.summary:
         typer.echo(line, err=True)
     write_predictions(fresh, run.predict(fresh), output)

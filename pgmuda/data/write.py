@@ -33,11 +33,12 @@ def write_table(columns: Mapping[str, ArrayLike], path: Path | str) -> None:
 
 
 def check_output(path: Path | str, inputs: Sequence[Path] = ()) -> None:
-    """Refuse a path that can't take a table, or that is one of `inputs`."""
+    """Refuse a path that can't take a table, or that is one of `inputs` or a file in one."""
     path = Path(path)
     if path.suffix.lower() not in _FORMATS:
         raise DataError(f"can't write a table to {path}; end its name in .csv, .tsv or .parquet")
-    if path.exists() and any(path.samefile(source) for source in inputs if source.exists()):
+    places = (path, path.parent) if path.exists() else ()
+    if any(place.samefile(source) for source in inputs if source.exists() for place in places):
         raise DataError(f"{path} is the input, which is never overwritten; choose another name")
 
 

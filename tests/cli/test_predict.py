@@ -27,6 +27,9 @@ def test_columns_are_matched_by_name_and_rows_stand_alone(predict, visits):
 def test_a_missing_column_is_named(predict, visits):
     assert "`pulse`" in predict(visits.drop(columns="pulse"))
     assert "Add a column `hospital`" in predict(visits.drop(columns="hospital"))
+    assert "data row 4 has no domain" in predict(
+        visits.assign(hospital=visits.hospital.mask(visits.index == 3))
+    )
 
 
 def test_an_unseen_category_counts_as_blank(predict, visits):
@@ -60,6 +63,17 @@ def test_neither_input_nor_training_data_is_overwritten(train, cli, visits):
         code, _, err = cli("predict", "runs/latest", "--data", "new.csv", "-o", name)
         assert code == 1 and "never overwritten" in err
         assert pd.read_csv(name).equals(visits)
+
+
+def test_no_file_of_a_training_folder_or_of_the_run_is_overwritten(cli, here, visits):
+    Path("sites").mkdir()
+    for name, rows in visits.groupby("hospital"):
+        rows.drop(columns="hospital").to_csv(f"sites/{name}.csv", index=False)
+    cli("train", "model.pgm", "--data", "sites", "--label", "outcome", "--out", "run")
+    for name in ("sites/east.csv", "run/history.csv"):
+        assert (
+            "never overwritten" in cli("predict", "run", "--data", "sites/north.csv", "-o", name)[2]
+        )
 
 
 def test_regression_comes_back_in_the_users_units(train, predict, visits):

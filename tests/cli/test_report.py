@@ -26,7 +26,15 @@ class Page(HTMLParser):
 def test_the_report_stands_alone_and_has_every_part(cli, here, finished):
     assert cli("report", finished, "-o", "out/report.html")[0] == 0
     page = Page("out/report.html")
-    assert page.sections[:6] == ["Scores", "Data", "Model", "Training", "Errors", "Latents"]
+    assert page.sections == [
+        "Scores",
+        "Data",
+        "Model",
+        "Training",
+        "Errors",
+        "Latents",
+        "Translations",
+    ]
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert not page.tags & {"script", "link", "iframe"}
     for term in pd.read_csv(finished / "history.csv").columns[1:]:
@@ -79,6 +87,28 @@ def test_a_model_without_labels_has_a_report(cli, here):
     assert cli("report", "runs/latest")[0] == 0
     assert "z by domain" in Page("runs/latest/report.html").texts
     assert "no label" in cli("predict", "runs/latest", "--data", "visits.csv", "-o", "a.csv")[2]
+
+
+def test_translations_stand_beside_the_real_domains_means(cli, here, finished, visits):
+    cli("report", finished, "--data", "visits.csv", "-o", "report.html")
+    texts = Page("report.html").texts
+    at = texts.index("pulse", texts.index("x, from east to north: each feature's mean"))
+    means = visits.groupby("hospital").pulse.mean()
+    assert (texts[at + 1], texts[at + 4]) == (f"{means['east']:.4g}", f"{means['north']:.4g}")
+
+
+def test_images_are_translated(cli, here):
+    cli("train", "model.pgm", "--data", "digits", "--steps", 1)
+    assert cli("report", "runs/latest")[0] == 0
+    links = Page("runs/latest/report.html").links
+    assert sum(link.startswith("data:image/png") for link in links) == 2 * 3 * 12
+
+
+def test_a_model_with_an_index_shows_it(cli, here):
+    cli("train", "gmdi", "--data", "arc", "--steps", 2)
+    assert cli("report", "runs/latest")[0] == 0
+    page = Page("runs/latest/report.html")
+    assert "Indices" in page.sections and "θ as a table" in page.texts
 
 
 def test_a_report_replaces_only_html(cli, here, finished):

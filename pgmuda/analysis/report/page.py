@@ -8,6 +8,7 @@ import numpy as np
 
 from pgmuda.analysis.readout import Metrics, bound_line, by_label, score_table, sign_lines
 from pgmuda.analysis.report.charts import curve
+from pgmuda.analysis.report.domains import indices, translations
 from pgmuda.analysis.report.markup import columns, figure, folded, grid, image, note, table, tag
 from pgmuda.analysis.report.rows import Examined
 from pgmuda.diagram.render import render_svg
@@ -40,7 +41,7 @@ def report_page(
     }
     if examined:
         sections |= {"Errors": examined.errors(), "Latents": examined.latents()}
-        sections["Domains"] = examined.indices()
+        sections |= {"Indices": indices(examined), "Translations": translations(examined)}
     filled = {title: parts for title, made in sections.items() if (parts := _guarded(made))}
     title = " on ".join(filter(None, [spec.model.name, trained.manifest.data_title]))
     head = tag(
@@ -71,7 +72,9 @@ def _guarded(parts: Iterable[Element]) -> list[Element]:
 
 def _scores(metrics: Metrics, targets: Sequence[str]) -> Iterator[Element]:
     if metrics["status"] == "collapsed":
-        yield tag("p", "The predictor collapsed: nearly every row gets one class.", class_="alarm")
+        yield tag(
+            "p", f"The predictor collapsed to one class. {metrics.get('cure', '')}", class_="alarm"
+        )
     for label, scores in by_label(metrics).items():
         if scores["domains"]:
             found = score_table(label, scores, targets, metrics.get("protocol", ""))

@@ -7,11 +7,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from attrs import frozen
 
-from pgmuda.analysis.index_plot import plot_indices
-from pgmuda.analysis.indices import domain_indices, domain_latents
 from pgmuda.analysis.prediction import Estimate, estimate, point
 from pgmuda.analysis.report.charts import GREY, Array, Chart, by_amount, by_category
-from pgmuda.analysis.report.markup import figure, grid, image, note, tag
+from pgmuda.analysis.report.markup import figure, grid, note, tag
 from pgmuda.data.dataset import Exam
 from pgmuda.data.split import is_known
 from pgmuda.training.trained import Trained
@@ -53,7 +51,7 @@ class Examined:
                             f"{item.column}, {rows.sum():,} {side} rows",
                             *_confusion(truth[rows], guess[rows], classes)
                             if classes
-                            else self._residuals(truth, guess, _some(np.flatnonzero(rows))),
+                            else self._residuals(truth, guess, some(np.flatnonzero(rows))),
                         )
                         for side, rows in sides.items()
                     ),
@@ -69,7 +67,7 @@ class Examined:
         ]
         if not names:
             return
-        index = _some(np.arange(len(self.exam.rows)))
+        index = some(np.arange(len(self.exam.rows)))
         rows = self.exam.rows.take(index)
         found = estimate(self.trained, rows, self.domains, "infer")
         yield note(
@@ -84,13 +82,6 @@ class Examined:
                 chart.dots(xs, ys, colours)
                 figures.append(figure(f"{name} by {title}", chart.svg, key))
             yield grid(figures, "large")
-
-    def indices(self) -> Iterator[Element]:
-        for name in domain_latents(self.trained.spec.model)[:MOST_LATENTS]:
-            found = domain_indices(self.trained, self.exam, self.domains, name)
-            plot = plot_indices(found, "png")
-            yield image(plot, "png", f"Each domain's {name}", style="max-width:100%")
-            yield from map(note, found.agreement_lines())
 
     def _colourings(self, index: Array) -> Iterator[tuple[str, tuple[list[str], Element]]]:
         codec = self.trained.manifest.codec
@@ -120,7 +111,8 @@ class Examined:
         return [chart.svg, key]
 
 
-def _some(index: Array) -> Array:
+def some(index: Array) -> Array:
+    """As many as a plot can show, in a random but fixed order."""
     return np.random.default_rng(0).permutation(index)[:MOST_POINTS]
 
 

@@ -1,0 +1,89 @@
+"""The parts of a report about whole domains: their indices, and translations between them."""
+
+import io
+from collections.abc import Iterator, Mapping
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from PIL import Image
+
+from pgmuda.analysis.index_plot import plot_indices
+from pgmuda.analysis.indices import domain_indices, domain_latents
+from pgmuda.analysis.report.charts import Array
+from pgmuda.analysis.report.markup import figure, image, note, table, tag
+from pgmuda.analysis.report.rows import Examined, some
+from pgmuda.analysis.translation import carried_latents, translate
+from pgmuda.data.codec import Coding
+from pgmuda.errors import PgmudaError
+
+SHOWN_IMAGES = 12
+MOST_FEATURES = 20
+
+
+def indices(examined: Examined) -> Iterator[Element]:
+    for name in domain_latents(examined.trained.spec.model):
+        found = domain_indices(examined.trained, examined.exam, examined.domains, name)
+        plot = image(plot_indices(found, "svg"), "svg+xml", f"Each domain's {name}")
+        yield tag("div", plot, class_="diagram")
+        yield from (tag("p", line) for line in found.agreement_lines())
+        yield tag("details", tag("summary", f"{name} as a table"), table(*found.readout()))
+
+
+def translations(examined: Examined) -> Iterator[Element]:
+    """Both ways between two domains: a source and a target, where there are both."""
+    trained, rows = examined.trained, examined.exam.rows
+    codec = trained.manifest.codec
+    try:
+        carried_latents(trained.spec.model)
+    except PgmudaError:
+        return
+    present = [at for at in np.unique(rows.domain).tolist() if 0 <= at < len(codec.domains)]
+    present.sort(key=lambda at: codec.domains[at] in codec.targets)
+    if len(present) < 2:
+        return
+    yield note("Each row is encoded, carried to the other domain's prior, and decoded.")
+    members = {at: some(np.flatnonzero(rows.domain == at)) for at in (present[0], present[-1])}
+    pictured = any(coding.image for coding in codec.codings.values())
+    for old, new in (tuple(members), tuple(reversed(members))):
+        index = members[old][: SHOWN_IMAGES if pictured else None]
+        found = translate(trained, rows, index, old, new, draw=False)
+        for name, original in found.original.items():
+            coding = codec.codings[name]
+            stages = {
+                codec.domains[old] + ", real": original,
+                "reconstructed": found.reconstructed[name],
+                "translated": found.translated[name],
+            }
+            title = f"{name}, from {codec.domains[old]} to {codec.domains[new]}"
+            if coding.image:
+                yield figure(title, _pictures(stages))
+            elif coding.type.kind == "real" and not coding.is_tensor:
+                stages[codec.domains[new] + ", real"] = rows.values[name][members[new]]
+                yield figure(f"{title}: each feature's mean", _means(coding, stages))
+
+
+def _pictures(stages: Mapping[str, Array]) -> Element:
+    def tile(values: Array, stage: str) -> Element:
+        pixels = np.rint(255 * values.clip(0, 1)).astype(np.uint8).transpose(1, 2, 0)
+        file = io.BytesIO()
+        Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(file, "png")
+        return tag("td", image(file.getvalue(), "png", stage))
+
+    lines = (
+        tag("tr", tag("th", stage), *(tile(one, stage) for one in images))
+        for stage, images in stages.items()
+    )
+    return tag("div", tag("table", *lines, class_="pictures"), class_="scroll")
+
+
+def _means(coding: Coding, stages: Mapping[str, Array]) -> Element:
+    """In the user's units, for the features that differ most between the two real domains."""
+    lines = []
+    for item, means in coding.split(np.stack([values.mean(0) for values in stages.values()])):
+        names = [f"{item.column} = {category}" for category in item.categories] or [item.column]
+        for name, encoded in zip(names, means.T, strict=False):
+            cells = (f"{mean * item.scale + item.center:.4g}" for mean in encoded)
+            lines.append((abs(encoded[-1] - encoded[0]), [name, *cells]))
+    lines.sort(key=lambda line: -line[0])
+    heading = "feature" if len(lines) <= MOST_FEATURES else f"the {MOST_FEATURES} that differ most"
+    return table([heading, *stages], [cells for _, cells in lines[:MOST_FEATURES]])
