@@ -10,7 +10,7 @@ from pgmuda.graph.draft import DraftFactor
 from pgmuda.graph.families import FAMILIES, POSTERIOR, Family, Parameter, default_family
 from pgmuda.graph.formulas import PARAM, POSITIVE, Formulas, fits
 from pgmuda.graph.model import Factor, Model, Stage, Variable
-from pgmuda.graph.networks import check_shapes, default_network, read_pipeline
+from pgmuda.graph.networks import can_recenter, check_shapes, default_network, read_pipeline
 from pgmuda.graph.schema import Kind, Type
 from pgmuda.graph.scope import Scope
 from pgmuda.syntax import tree as t
@@ -170,6 +170,11 @@ class FactorReader:
         pool = Stage("pool", (kind,), {}) if factor.pooled else None
         if pool and stages and stages[0].name == "pool":
             pool, stages = stages[0], stages[1:]
+        if stages and stages[0].name == "recenter":
+            if not can_recenter(direct):
+                message = "`recenter` needs the domain and a real vector of data among the parents"
+                raise fault(message, via.span, "add them, or remove `recenter`")
+            factor, stages = evolve(factor, recentered=True), stages[1:]
         check_shapes(stages, direct, child, via)
         return evolve(factor, via=via, stages=stages, pool=pool)
 

@@ -83,6 +83,8 @@ class Factor:
     pool: Stage | None = None
     pooled: tuple[str, ...] = ()
     """The parents that lie in inner plates."""
+    recentered: bool = False
+    """Whether the domain reaches the network only by shifting and scaling its other inputs."""
     derived: bool = False
     span: Span = field(default=NOWHERE, eq=False)
 

@@ -93,6 +93,8 @@ def check_shapes(
         if stage.name in ("conv", "torchvision") and before in ("linear", "mlp", "torchvision"):
             message = f"`{stage.name}` needs an image, but `{before}` gives a vector"
             raise fault(message, place.span, f"put `{stage.name}` first")
+        if stage.name == "recenter":
+            raise fault("`recenter` must begin a factor's network", place.span, "move it first")
         if stage.name == "pool":
             fix = "put it first, on a `q` arrow from an inner plate to an outer one"
             raise fault("there is nothing to pool here", place.span, fix)
@@ -125,6 +127,15 @@ def _check_norms(stages: Sequence[Stage], inputs: Sequence[Variable], place: t.N
             summed = []
 
 
+def is_data_vector(variable: Variable) -> bool:
+    always = variable.role in ("input", "observed")
+    return always and variable.type.kind == "real" and len(variable.type.shape or (1,)) == 1
+
+
+def can_recenter(inputs: Sequence[Variable]) -> bool:
+    return any(v.role == "domain" for v in inputs) and any(map(is_data_vector, inputs))
+
+
 def default_network(inputs: Sequence[Variable], output: Variable) -> str:
     if any(map(is_image, inputs)):
         return "conv(16, 32, 64, join = late, norm = batch) | mlp(128)"
@@ -132,7 +143,9 @@ def default_network(inputs: Sequence[Variable], output: Variable) -> str:
         return "deconv(64, 32, 16)"
     widest = max(math.prod(v.type.shape or ()) for v in (*inputs, output))
     width = 64 if widest <= 128 else 128
-    return f"mlp({width}, {width}, skip = true)"
+    # Given the domain itself, a predictor would be free to do anything on an unlabelled one.
+    recenter = "recenter | " * (output.role == "label" and can_recenter(inputs))
+    return f"{recenter}mlp({width}, {width}, skip = true)"
 
 
 def _norm(expr: t.Expr, scope: Scope) -> str | None:
@@ -185,4 +198,5 @@ for _name, _class, _signature in (
     ("pool", "Pool", o.Signature({"size": _WIDTH}, o.choice("mean", "deepset", "transport"), 0, 1)),
 ):  # fmt: skip
     register_network(_name, _OWN + _class, _signature)
+register_network("recenter", _OWN + "Recenter")
 STAGES["python"] = StageKind(o.Signature({}, _import_path), _OWN + "Python", any_options=True)

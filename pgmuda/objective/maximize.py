@@ -7,6 +7,7 @@ from attrs import evolve, frozen
 
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Model
+from pgmuda.graph.networks import is_image
 from pgmuda.graph.scope import Scope
 from pgmuda.objective.terms import TERMS, Term
 from pgmuda.objective.terms.log_q import predictor_of
@@ -72,9 +73,15 @@ def untrained_predictors(model: Model) -> list[str]:
 def _default(model: Model) -> list[t.Expr]:
     # The bound's pull on a predictor grows with the size of the inputs, so the label's must too.
     size = sum(math.prod(model.variables[n].type.shape or ()) for n in model.with_role("input"))
-    weight = t.Number(max(50, min(size, 1000)))
-    scored = [t.Call(t.Name("log q"), (t.Name(name),)) for name in untrained_predictors(model)]
-    return [t.Name("elbo"), *(times(weight, call) for call in scored)]
+    weight = t.Number(max(200, min(size, 1000)))
+    images = any(is_image(model.variables[name]) for name in model.with_role("input"))
+    lines: list[t.Expr] = [t.Name("elbo")]
+    for name in untrained_predictors(model):
+        # A learned scale sharpens as the fit improves, so a number needs the stronger prior.
+        precision = t.Number(3 if model.variables[name].type.kind == "class" else 10)
+        prior = () if images else (t.Binding(t.Name("prior"), precision),)
+        lines.append(times(weight, t.Call(t.Name("log q"), (t.Name(name),), prior)))
+    return lines
 
 
 def _split(expr: t.Expr, scope: Scope) -> Iterator[tuple[int, t.Expr, t.Call]]:

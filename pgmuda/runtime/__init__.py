@@ -50,8 +50,8 @@ from pgmuda.runtime.network import Network
 from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum
 from pgmuda.runtime.outside import Python, Torchvision
 from pgmuda.runtime.pooling import Pool, normal_product
-from pgmuda.runtime.samples import as_sample, draw_branch
 from pgmuda.runtime.recenter import Recenter
+from pgmuda.runtime.samples import as_sample, draw_branch
 from pgmuda.runtime.shrinkage import log_prior
 from pgmuda.runtime.sites import Upstream, expose, simulate
 from pgmuda.runtime.spaces import (

@@ -12,6 +12,7 @@ from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.terms.augment import perturbed, read_augment
 from pgmuda.objective.terms.base import Term
+from pgmuda.objective.weights import ONE
 from pgmuda.syntax.diagnostics import fault
 
 
@@ -22,7 +23,7 @@ def predictor_of(model: Model, name: str) -> Factor:
 
 
 class LogQ(Term):
-    signature = o.Signature({"augment": read_augment}, o.variable, 1, 1)
+    signature = o.Signature({"augment": read_augment, "prior": o.number(0)}, o.variable, 1, 1)
 
     def check(self) -> None:
         variable, span = self.model.variables[self.arguments[0]], self.call.arguments[0].span
@@ -53,4 +54,11 @@ class LogQ(Term):
         return planner.step(code, predictive, truth, name=f"log_q_{name}", note=note)
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
-        return self.part(planner.mean_of(self.streams, lambda _: self.score(planner)))
+        parts = self.part(planner.mean_of(self.streams, lambda _: self.score(planner)))
+        factor, words = predictor_of(self.model, self.arguments[0]), planner.vocabulary
+        if self.options.get("prior") and factor.stages:
+            network = f"{words.method(factor)}_net"
+            code = f"rt.log_prior(self.{network}, {self.options['prior']}) / {{rows}}.size"
+            step = planner.step(code, rows=frozenset(self.streams))
+            parts.append(Part(f"{self.title}: prior", step, ONE))
+        return parts
