@@ -89,6 +89,7 @@ def train_on(
             _mark_latest(folder, observer)
             if folder.has(METRICS):
                 observer.tell(f"{out} has already finished.")
+                trainer.ranks.announce(False)
                 return evolve(load_run(out, device, trust=True), loaded=dataset)
             log = _restore(folder, trainer, watches)
         elif save:
@@ -97,6 +98,7 @@ def train_on(
             )
             describe(folder, spec, manifest)
             _mark_latest(folder, observer)
+        trainer.ranks.announce(True)
         _run(trainer, log, folder, observer, board, watches)
     metrics = measure(trained, dataset, log.seconds) | _protocol(request)
     if oracle:
@@ -110,6 +112,14 @@ def train_on(
         run.write_results(folder)
         (folder.path / CHECKPOINT).unlink(missing_ok=True)
     return run
+
+
+def assist(spec: Spec, dataset: Dataset, seed: int, device: torch.device) -> None:
+    """Under `torchrun`, take the steps of the first rank's `train_on`, and write nothing."""
+    trust.find_local_modules(spec)
+    trainer = Trainer(spec, dataset.train, device, seed, Observer().tell)
+    if trainer.ranks.announce():
+        run_loop(trainer, Log(), lambda: None, lambda _: None)
 
 
 def _cure(spec: Spec, metrics: Mapping[str, Any]) -> str:

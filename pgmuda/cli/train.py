@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,28 +42,35 @@ def train(
     from pgmuda.data.pairing import pair
     from pgmuda.training.folder import Folder
 
-    if out and not resume:
+    # Under torchrun, the first rank alone owns the run folder.
+    first = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    if out and first and not resume:
         Folder.require_free(out)
     request = evolve(request, oracle=oracle)
     paired = pair(spec, request, pairs(sets) | ({"steps": str(steps)} if steps else {}))
 
     # Importing torch takes seconds, so it waits until the spec and the data have been accepted.
     from pgmuda.api.progress import ProgressBar
-    from pgmuda.api.train import train_on
+    from pgmuda.api.train import assist, train_on
     from pgmuda.cli.tables import print_scores
+    from pgmuda.training.devices import choose_device
+    from pgmuda.training.ranks import joined
 
     bar = ProgressBar()
     try:
-        run = train_on(
-            *paired,
-            request,
-            seed=seed,
-            device=device,
-            out=out,
-            resume=resume,
-            tensorboard=tensorboard,
-            observer=bar,
-        )
+        with joined(choose_device(device)) as where:
+            if not first:
+                return assist(*paired, seed, where)
+            run = train_on(
+                *paired,
+                request,
+                seed=seed,
+                device=str(where),
+                out=out,
+                resume=resume,
+                tensorboard=tensorboard,
+                observer=bar,
+            )
     except KeyboardInterrupt:
         if bar.folder:
             bar.tell(f"Stopped. To continue, repeat the command with --out {bar.folder} --resume")

@@ -4,6 +4,7 @@ They take channels-last values: batch + (C,), or batch + (H, W, C) for images.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -53,6 +54,8 @@ class BatchNorm(Norm):
 
     cancels_bias = True
     momentum = 0.1
+    over_ranks: Callable[[Tensor], Tensor] | None = None
+    """Sums a tensor over the processes that each hold a part of the batch."""
     running_mean: Tensor
     running_var: Tensor
     updates: Tensor
@@ -79,11 +82,13 @@ class BatchNorm(Norm):
 
         event = values.shape[-self.event_dim :]
         batch = (1,) * (row_dims + self.event_dim - values.dim()) + values.shape[: -self.event_dim]
-        if not self.per_domain:
+        if not self.per_domain and not self.over_ranks:
             return self._by_block(values, math.prod(batch[-row_dims:]), domain)
+        if not self.per_domain:
+            return self._by_row(values, domain.expand(math.prod(batch[-row_dims:])))
         rows = tuple(map(max, batch[-row_dims:], domain.shape or (1,)))
         values = values.expand(batch[:-row_dims] + rows + event)
-        if domain.shape[-1:] in ((), (1,)):
+        if domain.shape[-1:] in ((), (1,)) and not self.over_ranks:
             return self._by_block(values, rows[-1], domain.expand(*rows[:-1], 1).flatten())
         return self._by_row(values, domain.expand(rows).flatten())
 
@@ -130,7 +135,8 @@ class BatchNorm(Norm):
 
     def _sum_by_domain(self, rows: Tensor, domain: Tensor) -> Tensor:
         sums = rows.new_zeros(*rows.shape[:-2], len(self.updates), rows.shape[-1])
-        return sums.index_add(-2, domain, rows)
+        sums = sums.index_add(-2, domain, rows)
+        return self.over_ranks(sums) if self.over_ranks else sums
 
     def _track(self, mean: Tensor, var: Tensor, present: Tensor) -> None:
         """A plain average of the first batches, so no trace of the initial values remains."""

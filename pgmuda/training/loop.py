@@ -43,19 +43,24 @@ def run_loop(
     window = window_of(steps)
     saved = time.perf_counter()
     with tuned(trainer.device, trainer.threads), _deferred_interrupt() as interrupted:
+        trainer.agree()
         while trainer.done < steps:
             began, results = time.perf_counter(), [trainer.step()]
-            while trainer.done % window and trainer.done < steps and not interrupted.is_set():
+            while trainer.done % window and trainer.done < steps:
+                # Several ranks can only stop together, at the end of a window.
+                if interrupted.is_set() and trainer.ranks.count == 1:
+                    break
                 results.append(trainer.step())
+            stop = trainer.ranks.any(interrupted.is_set(), trainer.device)
             log.history.append(_summarise(trainer, results))
             log.seconds += time.perf_counter() - began
             on_window(log.history[-1])
             due = time.perf_counter() - saved > CHECKPOINT_SECONDS
-            if due or interrupted.is_set() or trainer.done == steps:
+            if due or stop or trainer.done == steps:
                 _require_finite_weights(trainer)
                 checkpoint()
                 saved = time.perf_counter()
-            if interrupted.is_set():
+            if stop:
                 raise KeyboardInterrupt
         trainer.finish()
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from pgmuda.graph.settings import Settings
 from pgmuda.runtime import Table
+from pgmuda.training.ranks import Ranks
 
 WARMUP = 0.02
 """The share of training over which the cosine schedule first rises."""
@@ -22,6 +23,7 @@ class Optimizer:
 
     def __init__(self, module: nn.Module, settings: Settings, device: torch.device) -> None:
         self.settings, choice = settings, settings.optimizer
+        self.ranks = Ranks.current()
         self.named = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.parameters = list(self.named.values())
         for parameter in self.parameters:
@@ -54,7 +56,7 @@ class Optimizer:
         slopes = torch.autograd.grad(objective, free, allow_unused=True)
         found = {p: slope for p, slope in zip(free, slopes, strict=True) if slope is not None}
         with torch.no_grad():
-            flat = torch.cat([slope.reshape(-1) for slope in found.values()])
+            flat = self.ranks.mean(torch.cat([slope.reshape(-1) for slope in found.values()]))
             if clip := self.settings.optimizer.clip:
                 flat.div_(((flat.square().sum().sqrt() + 1e-6) / clip).clamp_min(1))
             pieces = flat.split([parameter.numel() for parameter in found])

@@ -1,5 +1,6 @@
 """Draws training batches on the device: blocks of equally many rows, each from one stream."""
 
+import math
 from collections.abc import Collection
 from itertools import accumulate
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.streams import stream_name
 from pgmuda.runtime import Batch, Rows
+from pgmuda.training.ranks import Ranks
 from pgmuda.training.store import Store
 
 
@@ -30,7 +32,10 @@ class Sampler:
         self.members = store.tensor(np.concatenate(every))
         self.lengths = store.tensor(np.array([[len(block)] for block in every]))
         self.starts = self.lengths.cumsum(0) - self.lengths
-        self.per_block = min(spec.settings.batch, max(map(len, every)))
+        self.ranks = Ranks.current()
+        self.per_block = math.ceil(
+            min(spec.settings.batch, max(map(len, every))) / self.ranks.count
+        )
         self.sizes = {name: len(members[name]) for name in streams}
 
         self.present = [len(blocks[name]) for name in streams]
@@ -68,9 +73,10 @@ class Sampler:
         )
 
     def _choose_blocks(self) -> Tensor:
-        scores = torch.rand(sum(self.present), device=self.store.device).split(self.present)
+        scores = torch.rand(sum(self.present), device=self.store.device)
+        self.ranks.follow(scores)
         starts = accumulate(self.present, initial=0)
-        parts = zip(scores, self.taken, starts, strict=False)
+        parts = zip(scores.split(self.present), self.taken, starts, strict=False)
         return torch.cat([score.topk(count).indices + start for score, count, start in parts])
 
 

@@ -12,6 +12,7 @@ from pgmuda.data.dataset import Rows
 from pgmuda.errors import TrainingError
 from pgmuda.objective.spec import Spec
 from pgmuda.runtime import Batch, Network
+from pgmuda.runtime.norm import BatchNorm
 from pgmuda.training.capture import Graphs, Step, compiled, replayed
 from pgmuda.training.compiled import build
 from pgmuda.training.devices import (
@@ -23,6 +24,7 @@ from pgmuda.training.devices import (
 )
 from pgmuda.training.inference import Survey, refresh_pools
 from pgmuda.training.optimizer import Optimizer
+from pgmuda.training.ranks import Ranks
 from pgmuda.training.sampler import Sampler
 from pgmuda.training.store import Store
 from pgmuda.training.tape import NotRepeatable, assumptions
@@ -43,12 +45,15 @@ class Trainer:
     ) -> None:
         torch.manual_seed(seed)
         self.spec, self.settings, self.device, self.tell = spec, spec.settings, device, tell
+        self.ranks, self.seed = Ranks.current(), seed
         self.module = build(spec, len(rows)).to(device)
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise TrainingError("this model has nothing to learn: every parameter is given")
         for part in self.module.modules():
             if isinstance(part, Network):
                 part.memory = activation_budget(spec, device)
+            elif isinstance(part, BatchNorm) and self.ranks.count > 1:
+                part.over_ranks = self.ranks.sum
         self.store = Store(rows, spec.model, device)
         self.progress = torch.zeros((), device=device)
         self.sampler = Sampler(self.store, spec, self.module.streams, self.progress)
@@ -60,12 +65,24 @@ class Trainer:
         self.names: dict[str, list[str]] = {}
         """For each phase, what the entries of a step's result are."""
         self._surveyed = self.store.tensor(_capped(rows.domain, seed))
-        self.captures = wants_capture(spec, device) and not self.store.streams_from_disk
+        self.captures = (
+            wants_capture(spec, device)
+            and not self.store.streams_from_disk
+            and self.ranks.count == 1
+        )
         self._graphs = Graphs(device) if self.captures and device.type == "cuda" else None
         self._steps: dict[str, Step] = {}
         self._assumed = assumptions(self.module)
         self._cycle = self._phases()
         self._phase = ""
+
+    def agree(self) -> None:
+        """Start every rank from the first one's state, each with random draws of its own."""
+        if self.ranks.count > 1:
+            state = self.ranks.announce({key: value.cpu() for key, value in self.state().items()})
+            if self.ranks.own:
+                self.restore(state)
+                torch.manual_seed(hash((self.seed, self.ranks.own, self.done)))
 
     def step(self) -> tuple[str, Tensor]:
         """One update. Gives its phase, and the objective and its terms, without waiting."""
@@ -99,6 +116,8 @@ class Trainer:
                         part.review(survey)
         except ValueError as error:
             raise TrainingError(f"at step {self.done}, {error}") from error
+        # Sums on a GPU may round differently on each rank, and a merge may hang on them.
+        self.ranks.follow(*self.module.state_dict().values() if self.ranks.count > 1 else ())
         if self.captures and (now := assumptions(self.module)) != self._assumed:
             self._assumed, self._steps = now, {}
 
@@ -192,7 +211,7 @@ class Trainer:
         self.optimizer.ascend(objective)
         self.names[phase] = ["objective" if phase != "priors" else "priors' objective", *terms]
         with torch.no_grad():
-            return torch.stack([objective, *terms.values()])
+            return self.ranks.mean(torch.stack([objective, *terms.values()]))
 
 
 def _capped(domain: np.ndarray, seed: int) -> np.ndarray:
