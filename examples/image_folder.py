@@ -9,6 +9,8 @@ from sklearn.datasets import load_digits
 
 import pgmuda
 
+# Batch norm with each domain's own statistics is the simplest way to adapt to images.
+model = pgmuda.parse("domain d; x → y via conv(16, 32, norm = batch(per = d))")
 digits = load_digits(n_class=4)
 
 with TemporaryDirectory() as folder:
@@ -19,7 +21,7 @@ with TemporaryDirectory() as folder:
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray((gain * pixels).astype(np.uint8)).save(path)
 
-    run = pgmuda.load("model.pgm").fit(folder, steps=200)
+    run = model.fit(folder, steps=200)
     predicted = run.predict(Path(folder, "faded"), as_domain="faded")["prediction"]
 
 print(f"Faded digits read correctly: {np.mean(predicted == digits.target[1::2]):.1%}")

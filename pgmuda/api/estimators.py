@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from pgmuda.analysis.prediction import estimate
 from pgmuda.api.model import Model, load, parse
-from pgmuda.errors import DataError
+from pgmuda.errors import DataError, PgmudaError
 
 THREE_LINES = "y → h\nd → z\nh, z → x\n"
 SOURCE, TARGET = 1, -1
@@ -62,7 +62,10 @@ class _Estimator(BaseEstimator):
         if not isinstance(spec, Model):
             is_text = isinstance(spec, str) and ("→" in spec or "->" in spec)
             spec = parse(str(spec)) if is_text else load(spec)
-        return spec.set(**self.settings) if self.settings else spec
+        model = spec.set(**self.settings or {})
+        if (labels := sum(slot.role == "label" for slot in model.slots)) != 1:
+            raise PgmudaError(f"an estimator needs a spec with one label, and this has {labels}")
+        return model
 
     def _features(self, X: ArrayLike, y: Any) -> NDArray[Any]:
         if y is None:

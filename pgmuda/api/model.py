@@ -12,7 +12,7 @@ from attrs import evolve, field, frozen
 
 from pgmuda.errors import PgmudaError, suggest
 from pgmuda.graph.layers import find_spec
-from pgmuda.graph.schema import Schema, Type
+from pgmuda.graph.schema import Schema, Slot, Type
 from pgmuda.objective.bound import Bound
 from pgmuda.objective.spec import Spec, read_slots, read_spec
 from pgmuda.syntax.names import canonical
@@ -43,9 +43,12 @@ class Model:
     source: Source
     overrides: Mapping[str, object] = field(factory=dict)
     schema: Schema = field(factory=Schema)
+    slots: tuple[Slot, ...] = field(init=False)
+    """The variables that data must fill. Reading them checks the spec."""
 
-    def __attrs_post_init__(self) -> None:
-        read_slots(self.source, self.schema, self.overrides)
+    @slots.default
+    def _read_slots(self) -> tuple[Slot, ...]:
+        return read_slots(self.source, self.schema, self.overrides)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.source, self.overrides, self.schema)
@@ -111,7 +114,7 @@ class Model:
         writers = {"text": maths.text, "latex": maths.latex, "markdown": maths.markdown}
         if format not in writers:
             raise PgmudaError(f"`{format}` is not a format; {suggest(format, writers)}")
-        return writers[format](self.spec, steps)  # type: ignore[operator]
+        return writers[format](self.spec, steps)
 
     def expand(self) -> str:
         """The full spec, with every default written."""
@@ -188,7 +191,7 @@ class Model:
         )
 
     def _type(self, name: str, size: Size) -> Type:
-        slots = {slot.name: slot for slot in read_slots(self.source, self.schema, self.overrides)}
+        slots = {slot.name: slot for slot in self.slots}
         if name not in slots:
             raise PgmudaError(f"`{name}` does not come from data; {suggest(name, slots)}")
         if isinstance(size, Type):

@@ -3,7 +3,7 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pgmuda import DataError, PGMClassifier, PGMRegressor
+from pgmuda import DataError, PGMClassifier, PGMRegressor, PgmudaError
 
 QUICK = {"spec": "x, d → y via linear", "steps": 15, "settings": {"lr": 0.2}}
 
@@ -52,6 +52,11 @@ def test_without_domains_a_prediction_is_the_mean_over_the_targets(data):
     first, second = (fitted.predict_proba(x, np.full(120, one)) for one in (-1, -2))
     assert not np.allclose(first, second)
     assert np.allclose(fitted.predict_proba(x), (first + second) / 2)
+
+
+def test_a_spec_needs_one_label(data):
+    with pytest.raises(PgmudaError, match="one label, and this has 0"):
+        PGMClassifier("z → x").fit(*data)
 
 
 def test_bad_domains_are_refused(data):

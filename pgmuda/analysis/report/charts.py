@@ -15,8 +15,8 @@ from pgmuda.analysis.report.markup import tag
 Array = NDArray[Any]
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#b8bec6"
-_DISTINCT = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b4fc4", "#8c564b")
-_DISTINCT += ("#9aa800", "#222222")
+_DISTINCT = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b4fc4", "#8c564b"]
+_DISTINCT += ["#9aa800", "#222222"]
 _MARGINS = 50, 14, 8, 22
 """Left, right, top, bottom."""
 _SHADES = 32
@@ -100,7 +100,7 @@ def curve(xs: Array, ys: Array) -> Element:
 def by_category(positions: Array, names: Sequence[str]) -> tuple[list[str], Element]:
     """A colour for each row, and the key. Many categories take a ramp, in their order."""
     many = len(names) > len(_DISTINCT)
-    palette = _ramp(len(names)) if many else list(_DISTINCT)
+    palette = _ramp(len(names)) if many else _DISTINCT
     known = (positions >= 0) & (positions < len(names))
     colours = [palette[at] if ok else GREY for at, ok in zip(positions, known, strict=True)]
     present = np.unique(positions[known])
