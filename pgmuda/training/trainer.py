@@ -11,7 +11,7 @@ from torch import Tensor
 from pgmuda.data.dataset import Rows
 from pgmuda.errors import TrainingError
 from pgmuda.objective.spec import Spec
-from pgmuda.runtime import Batch, Network
+from pgmuda.runtime import Augment, Batch, Draws, Network
 from pgmuda.runtime.norm import BatchNorm
 from pgmuda.training.capture import Graphs, Step, compiled, replayed
 from pgmuda.training.compiled import build
@@ -129,6 +129,7 @@ class Trainer:
             with torch.no_grad():
                 for _ in range(SETTLING_STEPS):
                     self.module.terms(self.sampler.draw())
+        self._settle_on_clean_rows()
         self.refresh(torch.arange(len(self.store), device=self.device))
         for parameter in self.optimizer.parameters:
             parameter.requires_grad_(True).grad = None
@@ -157,6 +158,14 @@ class Trainer:
             torch.cuda.set_rng_state(generator, self.device)
         else:
             torch.set_rng_state(generator)
+
+    @torch.no_grad()
+    def _settle_on_clean_rows(self) -> None:
+        """Augmented rows leave batch norm with statistics that no predicted row has."""
+        kinds = {type(part) for part in self.module.modules()}
+        if {Augment, BatchNorm} <= kinds and hasattr(self.module, "predict"):
+            for _ in range(SETTLING_STEPS):
+                self.module.predict(self.sampler.draw(), Draws(1, self.device))
 
     def _phases(self) -> list[tuple[str, int]]:
         """The phases that have something to train."""
