@@ -133,18 +133,20 @@ def is_data_vector(variable: Variable) -> bool:
 
 
 def can_recenter(inputs: Sequence[Variable]) -> bool:
-    return any(v.role == "domain" for v in inputs) and any(map(is_data_vector, inputs))
+    data = any(is_data_vector(variable) or is_image(variable) for variable in inputs)
+    return data and any(variable.role == "domain" for variable in inputs)
 
 
 def default_network(inputs: Sequence[Variable], output: Variable) -> str:
+    # Given the domain itself, a predictor would be free to do anything on an unlabelled one.
+    recenter = "recenter | " * (output.role == "label" and can_recenter(inputs))
     if any(map(is_image, inputs)):
-        return "conv(16, 32, 64, join = late, norm = batch) | mlp(128)"
+        per = "".join(f"(per = {v.name})" for v in inputs if recenter and v.role == "domain")
+        return f"{recenter}conv(16, 32, 64, join = late, norm = batch{per}) | mlp(128)"
     if is_image(output):
         return "deconv(64, 32, 16)"
     widest = max(math.prod(v.type.shape or ()) for v in (*inputs, output))
     width = 64 if widest <= 128 else 128
-    # Given the domain itself, a predictor would be free to do anything on an unlabelled one.
-    recenter = "recenter | " * (output.role == "label" and can_recenter(inputs))
     return f"{recenter}mlp({width}, {width}, skip = true)"
 
 

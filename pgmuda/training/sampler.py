@@ -86,6 +86,7 @@ def _by_domain(spec: Spec) -> bool:
     pipelines = [
         *model.stages.values(),
         *(f.stages for f in (*model.p.values(), *model.q.values())),
+        *(f.stages for pattern in model.patterns for f in pattern.guide.values()),
     ]
     norms = {stage.options.get("norm") for stages in pipelines for stage in stages}
     return model.group_plate is not None or "domain" in norms
