@@ -10,7 +10,7 @@ from pgmuda.training.trained import Trained
 
 
 def clusters_in_use(trained: Trained, rows: Rows) -> dict[str, int]:
-    """For each mixture's class, the number of its values that some row or domain finds likeliest."""
+    """For each mixture's class, how many of its values some row or domain finds likeliest."""
     names = [mixture.name for mixture in find_mixtures(trained.spec.model)]
     if not names:
         return {}
