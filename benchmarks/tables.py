@@ -40,6 +40,10 @@ TABLES: dict[str, Callable[[np.random.Generator], Table]] = {
     "linear-classes": lambda rng: linear(rng, 1000, 20, True),
     "linear-numbers": lambda rng: linear(rng, 1000, 20, False),
     "unbalanced": lambda rng: clusters(rng, 3000, 20, n_classes=3, weights=[0.85, 0.1]),
+    "cultivars": lambda _: datasets.load_wine(return_X_y=True),
+    "low-rank": lambda rng: datasets.make_regression(
+        4000, 100, effective_rank=10, tail_strength=0.1, noise=1, random_state=rng.integers(99)
+    ),
     "wide": lambda rng: clusters(rng, 600, 1000),
     "long": lambda rng: clusters(rng, 100_000, 30, n_classes=4),
 }

@@ -15,7 +15,7 @@ class Board:
             from torch.utils.tensorboard import SummaryWriter
         except ImportError:
             raise PgmudaError(
-                "logging for TensorBoard needs its package: pip install 'pgmuda[tensorboard]'"
+                "logging for TensorBoard needs its package: pip install tensorboard"
             ) from None
         self.make_writer: Any = SummaryWriter
 

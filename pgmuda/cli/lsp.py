@@ -14,7 +14,7 @@ def lsp(
 ) -> None:
     """Serve an editor over standard input and output."""
     if find_spec("pygls") is None:
-        raise PgmudaError("the language server needs pygls; run `pip install 'pgmuda[lsp]'`")
+        raise PgmudaError("the language server needs pygls; run `pip install pygls`")
     from pgmuda.tooling.server import server
 
     server.start_io()

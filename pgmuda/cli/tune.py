@@ -43,7 +43,7 @@ def tune(
     if request is None:
         raise PgmudaError("tune needs --data: a file, a folder, or a name from `pgmuda data`")
     if find_spec("optuna") is None:
-        raise PgmudaError("tune needs Optuna; run `pip install 'pgmuda[tune]'`")
+        raise PgmudaError("tune needs Optuna; run `pip install optuna`")
     from pgmuda.api.tune import tune as run_search
 
     def tell(message: str) -> None:

@@ -1,22 +1,30 @@
-"""Runs every example in this process, with training cut to a few steps."""
+"""Runs every example, the manual's too, in this process, with training cut to a few steps."""
 
 import json
+import re
 import runpy
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sklearn
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
+import pgmuda
 from pgmuda.data import pairing
+from pgmuda.graph.families import FAMILIES
+from pgmuda.graph.networks import STAGES
+from pgmuda.objective.terms import TERMS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPTS = sorted({path.name for path in EXAMPLES.glob("*.py")} - {"networks.py"})
+PAGES = [EXAMPLES.parent / "README.md", *sorted((EXAMPLES.parent / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:Save this as `(\S+)`[^\n]*\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +75,38 @@ def test_a_faulty_cell_shows_its_fault_without_a_traceback(shell):
     with capture_output() as shown:
         shell.run_cell("%%pgm\ny → → x")
     assert "<cell>:1:" in shown.stderr and "Traceback" not in shown.stdout + shown.stderr
+
+
+@pytest.fixture
+def registries():
+    kept = [(registry, dict(registry)) for registry in (FAMILIES, STAGES, TERMS)]
+    yield
+    for registry, entries in kept:
+        registry.clear()
+        registry.update(entries)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manual(page, cli, registries, monkeypatch):
+    """`pgm`, `python` and `sh` blocks run, and so does a `console` block that shows its output."""
+    monkeypatch.setattr("pooch.retrieve", lambda *_, **__: pytest.fail("an example downloads"))
+    rng = np.random.default_rng(0)
+    x, d = rng.normal(size=(80, 3)), np.arange(80) % 4
+    names = {"pgmuda": pgmuda, "X": x, "y": (x[:, 0] > 0) * 1, "d": d}
+    names |= {"domain": np.where(d < 2, 1, -1), "X_target": x[d >= 2]}
+    text = page.read_text(encoding="utf-8")
+    for saved, language, block in BLOCK.findall(text):
+        if language == "pgm":
+            Path(saved or "block.pgm").write_text(block, encoding="utf-8")
+            assert cli("check", saved or "block.pgm")[0] == 0, block
+        elif language == "python":
+            exec(block, names)
+        elif language == "sh":
+            for line in re.findall(r"^pgmuda (.*)", block, re.MULTILINE):
+                code, _, errors = cli(*shlex.split(line.removesuffix("&"), comments=True))
+                assert code == 0, f"{line}\n{errors}"
+        elif language == "console":
+            for line, shown in re.findall(r"^\$ pgmuda (.*)\n([^$]+)", block, re.MULTILINE):
+                assert cli(*shlex.split(line))[1] == shown
+    for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (page.parent / link).exists(), link

@@ -156,7 +156,7 @@ def test_tensorboard_gets_the_history(train):
 
 def test_tensorboard_says_how_to_install_it(train, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch.utils.tensorboard", None)
-    assert "pgmuda[tensorboard]" in train("--tensorboard")[2]
+    assert "pip install tensorboard" in train("--tensorboard")[2]
     assert not Path("runs").exists()
 
 
