@@ -137,6 +137,8 @@ class Formulas:
         if stages and stages[-1].name == "linear" and not stages[-1].arguments:
             raise fault("this network has no output size", call.span, "write `linear(16)`")
         sized = bool(stages) and stages[-1].name in ("linear", "mlp")
+        # With `skip`, the features are followed by the stage's inputs.
+        sized = sized and not stages[-1].options.get("skip")
         return Type("real", (stages[-1].arguments[-1],) if sized else None)
 
 
