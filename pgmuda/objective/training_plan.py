@@ -41,7 +41,9 @@ def is_prior(factor: Factor) -> bool:
 
 
 def reads_priors(factor: Factor) -> bool:
-    return is_prior(factor) or factor.family is POSTERIOR
+    """Exact posteriors do, and so may a guide that is anchored at its pool."""
+    anchored = factor.pool is not None and not factor.stages
+    return is_prior(factor) or factor.family is POSTERIOR or anchored
 
 
 def plan_training(spec: Spec, vocabulary: Vocabulary) -> TrainingPlan:
