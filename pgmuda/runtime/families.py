@@ -48,7 +48,8 @@ class Categorical(dist.Categorical):
     def log_prob(self, value: Tensor) -> Tensor:
         if value.is_floating_point():
             return (value * finite_logits(self)).sum(-1)
-        return super().log_prob(value)
+        # Pyro's own method compares ids, which would split a compiled step in two.
+        return torch_dist.Categorical.log_prob(self, value)
 
 
 class StickBreaking(dist.TorchDistribution):

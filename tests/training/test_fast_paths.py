@@ -256,6 +256,9 @@ def test_large_products_are_right_in_every_layout(layout, monkeypatch):
 
 
 @pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.filterwarnings(
+    "ignore::FutureWarning", "ignore::UserWarning", "ignore::DeprecationWarning"
+)
 def test_bf16_and_compilation_inside_a_graph_keep_the_objective(device):
     settings = {"steps": 60, "batch": 8, "alternate": "none"}
     plain, _ = run(trainer_of(IMAGES, device, capture=False, **settings))
@@ -273,6 +276,21 @@ def test_a_small_model_takes_one_thread_unless_told_otherwise(monkeypatch):
     assert (trainer_of(VECTORS).threads, trainer_of(IMAGES).threads) == (1, None)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert trainer_of(VECTORS).threads is None
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_compiler_sees_the_terms_as_one_graph():
+    trainer = trainer_of(GROUPS)
+    batch = trainer.sampler.draw()
+    results = []
+    for terms in (
+        trainer.module.terms,
+        torch.compile(trainer.module.terms, backend="eager", fullgraph=True),
+    ):
+        torch.manual_seed(0)
+        with tuned(CPU):
+            results.append(terms(batch))
+    torch.testing.assert_close(*results)
 
 
 def test_a_failed_compilation_falls_back_and_says_so(monkeypatch):
