@@ -89,7 +89,7 @@ def registries():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manual(page, cli, registries, monkeypatch):
     """`pgm`, `python` and `sh` blocks run, and so does a `console` block that shows its output."""
-    monkeypatch.setattr("pooch.retrieve", lambda *_, **__: pytest.fail("an example downloads"))
+    monkeypatch.setattr("requests.get", lambda *_, **__: pytest.fail("an example downloads"))
     rng = np.random.default_rng(0)
     x, d = rng.normal(size=(80, 3)), np.arange(80) % 4
     names = {"pgmuda": pgmuda, "X": x, "y": (x[:, 0] > 0) * 1, "d": d}
