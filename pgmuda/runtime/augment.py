@@ -13,7 +13,8 @@ class Augment(nn.Module):
     Drawn uniformly within ±: `rotate` (degrees), `scale` (a share of the size), `shear`, `shift`
     (pixels) and `intensity` (a share of the contrast, and half that in brightness). `invert` is
     the chance of swapping an image's dark and light, and `noise` a Normal's standard deviation.
-    Only `noise` applies to vectors.
+    `erase` is the side of a square, as a share of the image's, that is filled with the image's
+    mean (DeVries and Taylor 2017, Cutout). Only `noise` applies to vectors.
     """
 
     def __init__(
@@ -25,14 +26,15 @@ class Augment(nn.Module):
         noise: float = 0,
         intensity: float = 0,
         invert: float = 0,
+        erase: float = 0,
     ) -> None:
         super().__init__()
-        if min(rotate, scale, shear, shift, noise, intensity, invert) < 0:
+        if min(rotate, scale, shear, shift, noise, intensity, invert, erase) < 0:
             raise ValueError("the amounts of an augmentation can't be negative")
         if scale >= 1 or invert > 1:
             raise ValueError("scale is a share below 1, such as 0.1, and invert a probability")
         self.rotate, self.scale, self.shear, self.shift = rotate, scale, shear, shift
-        self.noise, self.intensity, self.invert = noise, intensity, invert
+        self.noise, self.intensity, self.invert, self.erase = noise, intensity, invert, erase
 
     def forward(self, values: Tensor, event_dim: int | None = None) -> Tensor:
         """Rows of 2 or 3 event dims are images. By default, so is anything of 4 dims or more."""
@@ -43,6 +45,8 @@ class Augment(nn.Module):
             images = values.reshape(-1, channels, *values.shape[-2:])
             if self.rotate or self.scale or self.shear or self.shift:
                 images = self._warp(images)
+            if self.erase:
+                images = self._erase(images)
             values = self._relight(images).reshape(values.shape)
         if self.noise:
             values = torch.add(values, torch.randn_like(values), alpha=self.noise)
@@ -64,6 +68,17 @@ class Augment(nn.Module):
             [(cos * x - sin * y) * (2 / width), (sin * x + cos * y) * (2 / height)], -1
         )
         return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+    def _erase(self, images: Tensor) -> Tensor:
+        down, across = (
+            (torch.arange(side, device=images.device) + 0.5) / side
+            - images.new_empty(len(images), 1).uniform_()
+            for side in images.shape[-2:]
+        )
+        inside = (down.abs() < self.erase / 2)[:, None, :, None] & (across.abs() < self.erase / 2)[
+            :, None, None
+        ]
+        return torch.where(inside, images.mean((2, 3), keepdim=True), images)
 
     def _relight(self, images: Tensor) -> Tensor:
         if self.invert:

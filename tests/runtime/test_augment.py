@@ -69,3 +69,15 @@ def test_nothing_is_read_on_the_host():
 def test_impossible_amounts_are_refused(amounts):
     with pytest.raises(ValueError, match=r"negative|share"):
         Augment(**amounts)
+
+
+def test_erasing_fills_one_square_with_the_mean():
+    images = torch.rand(200, 2, 20, 20)
+    erased = Augment(erase=0.25)(images)
+    changed = erased != images
+    assert torch.equal(
+        erased[changed], images.mean((2, 3), keepdim=True).expand_as(images)[changed]
+    )
+    height, width = (changed[:, 0].any(dim).sum(-1) for dim in (-1, -2))
+    assert torch.equal(changed[:, 0].sum((1, 2)), height * width)
+    assert height.max() == width.max() == 5

@@ -9,7 +9,9 @@ from pgmuda.objective.vocabulary import arguments
 from pgmuda.syntax.tree import Expr, Name
 
 _AMOUNTS = dict.fromkeys(("rotate", "shear", "shift", "noise", "intensity"), o.number(0))
-_AUGMENT = o.Signature(_AMOUNTS | {"scale": o.number(0, 0.9), "invert": o.fraction})
+_AUGMENT = o.Signature(
+    _AMOUNTS | {"scale": o.number(0, 0.9), "invert": o.fraction, "erase": o.fraction}
+)
 
 
 def read_augment(expr: Expr, scope: Scope) -> dict[str, Any] | None:

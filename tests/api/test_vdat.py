@@ -1,0 +1,71 @@
+"""The shipped VDAT specs, beyond two domains of classes."""
+
+import numpy as np
+import pytest
+import torch
+
+from pgmuda.api.inputs import as_request
+from pgmuda.api.train import train
+from pgmuda.data.request import Request
+from pgmuda.objective.spec import load_spec
+from pgmuda.objective.terms import LogQ
+from pgmuda.runtime.norm import BatchNorm
+from pgmuda.syntax.source import Source
+
+
+def fit(x, y, domain, steps=150, **options):
+    request = as_request(x, y, domain, **options)
+    return train("vdat_plus", request, {"steps": steps}, save=False)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_a_real_valued_label(rng):
+    y, domain = rng.normal(50, 10, 600), np.arange(600) % 2
+    x = np.c_[y + rng.normal(0, 1, 600), rng.normal(domain, 1)]
+    assert fit(x, y, domain, target="1").metrics["target"] < 0.1 * y.var()
+
+
+def test_four_domains(rng):
+    y, domain = rng.integers(3, size=800), np.arange(800) % 4
+    x = rng.normal(np.c_[4 * np.eye(3)[y], 3 * domain])
+    run = fit(x, y, domain, steps=600, target=["1", "3"])
+    assert len(run.metrics["domains"]) == 4
+    assert min(run.metrics["domains"].values()) > 90
+    moved = run.translate(0, 3, mean=True).columns
+    assert list(moved.values())[3].mean() > 6
+
+
+def test_a_few_target_labels_undo_a_shift_that_none_can(rng):
+    y, domain = rng.integers(2, size=600), np.arange(600) % 2
+    x = rng.normal(np.c_[6 * (y ^ domain), 6 * domain])
+    none, few = (fit(x, y, domain, target="1", target_labels=n) for n in (0, 10))
+    assert few.metrics["target"] > 90 > none.metrics["target"]
+    assert few.dataset().test.rows.target.sum() == 290
+    assert "10 labelled target rows" in few.metrics["protocol"]
+
+
+def test_vdat_is_the_thesiss_objective():
+    assert not any(isinstance(line.term, LogQ) for line in load_spec("vdat").objective)
+
+
+@pytest.mark.parametrize("spec", ["vdat", "vdat_plus"])
+def test_images_train_and_translate(spec):
+    run = train(spec, Request("digits"), {"steps": 3, "width": 2, "batch": 8}, save=False)
+    assert np.isfinite(run.metrics["elbo"])
+    grid = run.translate(*run.trained.manifest.codec.domains, count=4).images
+    assert grid.shape == (3, 4, 1, 8, 8)
+    assert np.isfinite(grid).all()
+
+
+def test_batch_norm_ends_with_the_statistics_of_clean_rows(rng):
+
+    text = "x → y via mlp(4, norm = batch)\nmaximize { log q(y, augment = augment(noise = 3)) }"
+    request = as_request(rng.normal(size=(400, 1)), rng.integers(2, size=400))
+    module = train(Source("noisy.pgm", text), request, {"steps": 3}, save=False).module
+    (norm,) = (part for part in module.modules() if isinstance(part, BatchNorm))
+    clean = module.p_y_net.blocks[0].linears[0].weight.square().T
+    torch.testing.assert_close(norm.running_var, clean, rtol=0.5, atol=0)
