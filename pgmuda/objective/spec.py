@@ -8,17 +8,16 @@ from attrs import frozen
 
 from pgmuda.graph.build import build_model
 from pgmuda.graph.drawing import Drawing, read_drawing
-from pgmuda.graph.formulas import PARAM, SHARED_PARAM
 from pgmuda.graph.layers import find_spec
 from pgmuda.graph.model import Model
 from pgmuda.graph.schema import Schema, Slot, Type
 from pgmuda.graph.scope import Scope
 from pgmuda.graph.settings import Settings, read_settings
+from pgmuda.graph.units import in_own_units
 from pgmuda.objective.bound import Bound, derive_bound
 from pgmuda.objective.maximize import Weighted, read_objective
 from pgmuda.syntax.diagnostics import Faults, SpecError
 from pgmuda.syntax.source import Source
-from pgmuda.syntax.tree import names_in
 
 
 @frozen(slots=False, eq=False)
@@ -42,21 +41,12 @@ class Spec:
     def slots(self) -> tuple[Slot, ...]:
         """What the data must fill."""
         choice = self.settings.standardize
-        own_units = self._in_own_units() if choice == "auto" else set()
+        own_units = in_own_units(self.model) if choice == "auto" else set()
         return tuple(
             Slot(name, v.role, v.declared, choice != "false" and name not in own_units)
             for name, v in self.model.variables.items()
             if v.from_data
         )
-
-    def _in_own_units(self) -> set[str]:
-        """Rescaling these would change what the numbers in the spec's factors mean."""
-        found = set()
-        for name, factor in self.model.p.items():
-            for expr in factor.given.values():
-                if expr not in (PARAM, SHARED_PARAM):
-                    found |= {name, *(mention.id for mention in names_in(expr))}
-        return found
 
 
 def read_spec(

@@ -17,7 +17,8 @@ ROW = "row number"
 
 _TAKEN = (
     "self torch nn dist pyro rt batch draws row rows size group groups len prior super l I O _ "
-    "loc scale scale_tril logits probs rate concentration concentration0 concentration1 Tensor Distribution"
+    "loc scale scale_tril logits probs rate concentration concentration0 concentration1 "
+    "Tensor Distribution"
 )
 _SPACES = {"real": "Real", "positive": "Positive", "unit": "Real", "binary": "Binary"}
 _SPACES |= {"count": "Count", "class": "Classes", "simplex": "Simplex", "sticks": "Simplex"}
@@ -139,7 +140,11 @@ class Vocabulary:
         return next(filter(None, map(self._rank_of, t.children(expr))), None)
 
     def network(
-        self, stages: Sequence[Stage], inputs: Sequence[str], outputs: Sequence[str]
+        self,
+        stages: Sequence[Stage],
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        far: bool = False,
     ) -> str:
         parts = [
             f"{constructor(STAGES[stage.name].constructor)}"
@@ -151,6 +156,7 @@ class Vocabulary:
             parts.append(f"outputs=[{', '.join(outputs)}]")
         if self.model.domain and any(stage.options.get("norm") == "domain" for stage in stages):
             parts.append(f"domains={self.dims(self.model.domain)}")
+        parts += ["far=True"] * far
         return f"rt.Network({', '.join(parts)})"
 
     def reads_domain(self, stages: Sequence[Stage]) -> bool:

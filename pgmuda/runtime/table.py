@@ -16,14 +16,17 @@ class Table(nn.Module):
     `table(*indices)` returns one tensor per output (bare, if there is one), shaped
     batch + output.shape. An index is int64, or a relaxed one-hot, which mixes the raw rows.
     With no classes it is a free parameter. `spread` is the standard deviation of the noise that
-    sets the first output's rows apart at the start.
+    sets the first output's rows apart at the start. `far` tells training that the values may lie
+    far from their start, in units that nothing has standardised.
     """
 
-    def __init__(self, *classes: int, outputs: Sequence[Space], spread: float = 0.0) -> None:
+    def __init__(
+        self, *classes: int, outputs: Sequence[Space], spread: float = 0.0, far: bool = False
+    ) -> None:
         super().__init__()
         if not outputs:
             raise ValueError("a table needs an output")
-        self.classes, self.outputs = classes, tuple(outputs)
+        self.classes, self.outputs, self.is_far = classes, tuple(outputs), far
         self.parents = [Classes(k) for k in classes]
         rows = (math.prod(classes),) if classes else ()
         self.raw = nn.ParameterList(torch.zeros(*rows, space.raw_size) for space in outputs)
@@ -46,6 +49,9 @@ class Table(nn.Module):
                 row = torch.add(index, row, alpha=k)
             results = [self._look_up(space, raw, row) for space, raw in pairs]
         return results[0] if len(results) == 1 else tuple(results)
+
+    def far(self) -> list[nn.Parameter]:
+        return list(self.raw) if self.is_far else []
 
     @torch.no_grad()
     def assign(self, *values: Tensor | None) -> None:

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from pgmuda.graph.settings import Settings
-from pgmuda.runtime import Table
+from pgmuda.runtime import Network, Table
 from pgmuda.training.ranks import Ranks
+from pgmuda.training.stride import Strides
 
 WARMUP = 0.02
 """The share of training over which the cosine schedule first rises."""
@@ -38,6 +39,8 @@ class Optimizer:
         self.moments = {"step": dict(zip(self.parameters, self.counts, strict=True))}
         kinds = ["exp_avg", "exp_avg_sq"] if choice.name == "adam" else ["momentum_buffer"]
         self.moments |= {kind: {p: torch.zeros_like(p) for p in self.parameters} for kind in kinds}
+        far = [p for m in module.modules() if isinstance(m, Table | Network) for p in m.far()]
+        self.strides = Strides(far if choice.name == "adam" else [], choice.lr)
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []
         self._masks: dict[tuple[bool, ...], Tensor] = {}
 
@@ -60,7 +63,10 @@ class Optimizer:
             if clip := self.settings.optimizer.clip:
                 flat.div_(((flat.square().sum().sqrt() + 1e-6) / clip).clamp_min(1))
             pieces = flat.split([parameter.numel() for parameter in found])
-            self._update({p: piece.view_as(p) for p, piece in zip(found, pieces, strict=True)})
+            found = {p: piece.view_as(p) for p, piece in zip(found, pieces, strict=True)}
+            for parameter in [p for p in found if p in self.strides.state]:
+                self.strides.ascend(parameter, found.pop(parameter), self.rate)
+            self._update(found)
 
     def _update(self, slopes: dict[nn.Parameter, Tensor]) -> None:
         choice = self.settings.optimizer
@@ -109,6 +115,6 @@ class Optimizer:
 
     def _tensors(self) -> dict[str, Tensor]:
         found = {f"average/{name}": a for name, a in zip(self.named, self.averages, strict=False)}
-        for kind, kept in self.moments.items():
-            found |= {f"{kind}/{name}": kept[parameter] for name, parameter in self.named.items()}
+        for kind, kept in (self.moments | {"stride": self.strides.state}).items():
+            found |= {f"{kind}/{name}": kept[p] for name, p in self.named.items() if p in kept}
         return found

@@ -40,6 +40,8 @@ class Expressions:
     support: str = "real"
     dims: str | None = None
     """Within a family's argument, the sizes of `param` and of a network's output."""
+    far: bool = False
+    """Whether a `param` may lie far from its start."""
 
     def code(self, expr: t.Expr, spaces: list[str] | None = None) -> str:
         """`expr` must have been folded. `spaces` gains the space of each operand."""
@@ -58,7 +60,8 @@ class Expressions:
             case _ if expr in (PARAM, SHARED_PARAM):
                 assert self.dims is not None
                 space = parameter_space(self.support, self.dims if expr == PARAM else "1")
-                table = words.module(self.owner, f"rt.Table(outputs=[{space}])")
+                far = ", far=True" * self.far
+                table = words.module(self.owner, f"rt.Table(outputs=[{space}]{far})")
                 return f"{table}()" + ".sigmoid()" * (self.support == "unit")
             case t.Name():
                 spaces.append(words.space(expr.id))
