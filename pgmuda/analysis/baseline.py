@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,12 @@ def plain_inputs(model: Model) -> Sequence[str]:
     return model.with_role("input") or model.with_role("observed")
 
 
-def features(model: Model, rows: Rows, index: NDArray[Any]) -> NDArray[Any]:
-    """Some rows' inputs as one matrix, with classes one-hot."""
+def features(
+    model: Model, rows: Rows, index: NDArray[Any], names: Sequence[str] = ()
+) -> NDArray[Any]:
+    """Some rows' inputs, or else `names`, as one matrix, with classes one-hot."""
     columns = []
-    for name in plain_inputs(model):
+    for name in names or plain_inputs(model):
         type_, values = model.variables[name].type, rows.values[name][index]
         if type_.kind == "class" and type_.shape:
             values = np.eye(type_.shape[0])[values]
@@ -41,7 +44,12 @@ def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estima
     if not plain_inputs(model) or not len(rows):
         return None
 
-    most = max(1000, MOST_VALUES // features(model, train, rows[:1]).size)
+    # The model reads the covariates too. Those that only describe a domain are left out.
+    names = [*plain_inputs(model)]
+    others = [name for name in model.with_role("observed") if name not in names]
+    names += [n for n in others if train.uneven_domains(n).size]
+    matrix = partial(features, model, names=names)
+    most = max(1000, MOST_VALUES // matrix(train, rows[:1]).size)
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
     known, type_ = train.values[label][rows], model.variables[label].type
     is_class = type_.kind == "class"
@@ -50,10 +58,10 @@ def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estima
     fit = make_pipeline(StandardScaler(), LogisticRegression() if is_class else Ridge())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fit.fit(features(model, train, rows), known if is_class else known.reshape(len(rows), -1))
+        fit.fit(matrix(train, rows), known if is_class else known.reshape(len(rows), -1))
     chunks = np.array_split(np.arange(len(test)), math.ceil(len(test) / most))
     apply = fit.predict_proba if is_class else fit.predict
-    found = np.concatenate([apply(features(model, test, chunk)) for chunk in chunks])
+    found = np.concatenate([apply(matrix(test, chunk)) for chunk in chunks])
     assert type_.shape is not None
     if not is_class:
         return Estimate(found.reshape(len(test), *type_.shape), None)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from pgmuda.data.dataset import Rows
 from pgmuda.errors import DataError
 from pgmuda.graph.model import Factor
-from pgmuda.objective.plan import in_order
+from pgmuda.objective.plan import Step, in_order
 from pgmuda.objective.planner import Planner
+from pgmuda.objective.spec import Spec
 from pgmuda.objective.vocabulary import ROW, Vocabulary
 from pgmuda.runtime import Mixture, Recenter
 from pgmuda.training.inference import DRAWS, Survey, beliefs, pools_of
@@ -36,20 +37,8 @@ def estimate(
 ) -> dict[str, Estimate]:
     """The labels (`predict`) or all other unknowns (`infer`). `domains` names `rows.domain`."""
     model, seen = trained.spec.model, len(trained.manifest.codec.domains)
-    wanted = model.labels if method == "predict" else model.with_role("latent", "deterministic")
-    planner = Planner(Vocabulary(model), trained.spec.settings, "predict")
-    steps = in_order(
-        planner.value(name, planner.blind)
-        if model.variables[name].definition
-        else planner.predictive(name, planner.blind)
-        for name in wanted
-    )
+    planner, steps = plan_beliefs(trained.spec, method)
     codes = {step.code for step in steps}
-    if planner.data(ROW).code in codes:
-        raise DataError(
-            "this guide has free parameters for each training row, so it says nothing of other "
-            "rows; give its factors a parent, as in `q { x → z }`, and train again"
-        )
     strange = (rows.domain < 0) | (rows.domain >= seen)
     if strange.any():
         if model.domain and planner.data(model.domain).code in codes:
@@ -65,6 +54,25 @@ def estimate(
         )
         for name, belief in found.items()
     }
+
+
+def plan_beliefs(spec: Spec, method: Literal["predict", "infer"]) -> tuple[Planner, list[Step]]:
+    """The steps behind an estimate. Raises if the guide serves only the training rows."""
+    model = spec.model
+    wanted = model.labels if method == "predict" else model.with_role("latent", "deterministic")
+    planner = Planner(Vocabulary(model), spec.settings, "predict")
+    steps = in_order(
+        planner.value(name, planner.blind)
+        if model.variables[name].definition
+        else planner.predictive(name, planner.blind)
+        for name in wanted
+    )
+    if planner.data(ROW) in steps:
+        raise DataError(
+            "this guide has free parameters for each training row, so it says nothing of other "
+            "rows; give its factors a parent, as in `q { x → z }`, and train with that"
+        )
+    return planner, steps
 
 
 def _admit(
@@ -94,12 +102,18 @@ def _admit(
         for f in users
     )
     defined = any(model.domain in words.inputs(n) for n in model.with_role("deterministic"))
+    names = ", ".join(domains[len(codec.domains) :][:12]) or "a new domain"
     if not pooled or defined:
-        names = ", ".join(domains[len(codec.domains) :][:12]) or "a new domain"
         raise DataError(
             f"training never saw the domain {names}, and this model learns parameters for each "
             f"domain (it knows {known}). Add these rows to the training data without labels, "
             "and train again: they then become a target. Or use --as-domain with a known one."
+        )
+    if not codec.targets and any(set(f.pooled) & set(model.labels) for f in users):
+        raise DataError(
+            f"training never saw the domain {names}. This guide pools each domain's labels, and "
+            "has never met a domain without any. Add these rows to the training data without "
+            "labels, and train again. Or use --as-domain with a known one."
         )
     store = Store(rows, model, trained.device)
     index = torch.arange(len(store), device=trained.device)

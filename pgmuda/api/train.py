@@ -9,6 +9,7 @@ from attrs import asdict, evolve
 
 from pgmuda.analysis.metrics import measure
 from pgmuda.analysis.oracle import Oracle
+from pgmuda.analysis.prediction import plan_beliefs
 from pgmuda.analysis.signs import collapse_cure
 from pgmuda.analysis.watch import CollapseWatch, Watch
 from pgmuda.api.board import Board
@@ -74,6 +75,8 @@ def train_on(
         Folder.require_free(out)
     board = Board() if tensorboard else None
     observer.loaded(spec, dataset)
+    if len(dataset.test.rows):
+        plan_beliefs(spec, "predict")  # A run that can't be scored is refused before it trains.
     trust.find_local_modules(spec)
     manifest, log = Manifest.of(dataset, request, seed), Log()
     with torch.random.fork_rng([where] if where.type == "cuda" else []):

@@ -49,6 +49,12 @@ class Rows:
         known = {name: mask[index] for name, mask in self.known.items()}
         return Rows(values, known, self.domain[index], self.target[index])
 
+    def uneven_domains(self, name: str) -> NDArray[np.int64]:
+        """The domains within which a variable has more than one value."""
+        _, first, place = np.unique(self.domain, return_index=True, return_inverse=True)
+        values = self.values[name][np.arange(len(self))].reshape(len(self), -1)
+        return np.unique(self.domain[(values != values[first][place]).any(1)])
+
     def streams(self) -> dict[Stream, NDArray[np.int64]]:
         """The row numbers of each stream that has any: sources first, labelled first."""
         names = list(self.known)

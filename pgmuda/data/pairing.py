@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request, canonical_name, load
-from pgmuda.errors import CeilingError
+from pgmuda.errors import CeilingError, DataError
 from pgmuda.graph.layers import find_spec
 from pgmuda.graph.schema import Schema
 from pgmuda.objective.spec import Spec, read_slots, read_spec
@@ -23,4 +23,18 @@ def pair(
             f"{settled.model.name} is a ceiling, which trains on the target's labels; "
             "add --joint to reveal them"
         )
+    _require_one_value_a_group(settled, dataset)
     return settled, dataset
+
+
+def _require_one_value_a_group(spec: Spec, dataset: Dataset) -> None:
+    model = spec.model
+    shared = [name for name in dataset.train.values if model.level(name) == "group"]
+    # A model without any rows has a fault of its own, which building it reports.
+    for name in shared if len(shared) < len(dataset.train.values) else ():
+        if len(uneven := dataset.train.uneven_domains(name)):
+            raise DataError(
+                f"`{name}` is in the plate `{model.group_plate}`, so it has one value a group, but "
+                f"it differs between the rows of {dataset.codec.domains[uneven[0]]}. Declare it in "
+                "the plate of rows, or give every row of a group the same value."
+            )
