@@ -78,7 +78,7 @@ def _default(model: Model) -> list[t.Expr]:
     lines: list[t.Expr] = [t.Name("elbo")]
     for name in untrained_predictors(model):
         # A learned scale sharpens as the fit improves, so a number needs the stronger prior.
-        precision = t.Number(3 if model.variables[name].type.kind == "class" else 10)
+        precision = t.Number(7 if model.variables[name].type.kind == "class" else 25)
         prior = () if images else (t.Binding(t.Name("prior"), precision),)
         lines.append(times(weight, t.Call(t.Name("log q"), (t.Name(name),), prior)))
     return lines
