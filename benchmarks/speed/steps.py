@@ -1,5 +1,6 @@
 """Times one contender's training step: the batch, both passes, clipping and the update."""
 
+import platform
 from typing import Any
 
 import torch
@@ -13,8 +14,9 @@ NEVER = 1_000_000
 
 
 def hardware() -> dict[str, Any]:
+    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", platform.machine())
     return {
-        "cpu": f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} threads",
+        "cpu": f"{name}, {torch.get_num_threads()} threads",
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
         "torch": str(torch.__version__),
     }

@@ -110,6 +110,6 @@ def _wide_product(*operands: Tensor) -> Callable[[], Tensor] | None:
 
 @cache
 def _is_wide_amd() -> bool:
-    described = getattr(torch.cpu, "get_capabilities", dict)()
+    described: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     wide = torch.backends.mkldnn.is_available() and described.get("avx512_f", False)
     return bool(wide) and "AMD" in str(described.get("cpu_name"))

@@ -78,7 +78,7 @@ def _place(tape: Tape, constant: list[Call], varying: list[Call]) -> dict[int, A
     kept = {*memory, *blocks_in(tape.result)}
     uses = [blocks_in((call.args, call.kwargs, call.made)) for call in varying]
     last_use = {block: at for at, blocks in enumerate(uses) for block in blocks}
-    free = defaultdict(list)
+    free: dict[int, list[torch.UntypedStorage]] = defaultdict(list)
     for at, call in enumerate(varying):
         for block in blocks_in(call.made):
             size = 1 << max(6, (tape.sizes[block] - 1).bit_length())

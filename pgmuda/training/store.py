@@ -39,7 +39,7 @@ class Store:
         return not all(isinstance(column, Tensor) for column in self.columns.values())
 
     def tensor(self, array: Any) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self.device)
+        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self.device)
 
     def read(self, name: str, index: Tensor) -> Tensor:
         column, flat = self.columns[name], index.reshape(-1)

@@ -190,7 +190,8 @@ class Trainer:
 
     def _fastest(self, phase: str) -> Step:
         terms = self.module.prior_terms if phase == "priors" else self.module.terms
-        step = plain = partial(self._ascend, phase, terms)
+        plain: Step = partial(self._ascend, phase, terms)
+        step = plain
         if wants_compile(self.spec, self.device):
             fused = partial(self._ascend, phase, torch.compile(terms, dynamic=False))
             step = compiled(plain, fused, self._rehearsal, self.tell)
