@@ -89,7 +89,7 @@ def _estimator(expr: t.Expr, scope: Scope) -> dict[str | None, str]:
 
 
 def _memory(expr: t.Expr, scope: Scope) -> float | None:
-    return None if scope.fold(expr) == t.Name("auto") else o.positive(expr, scope)
+    return None if scope.fold(expr) in (t.Name("auto"), t.Text("auto")) else o.positive(expr, scope)
 
 
 _SWITCH = o.choice("auto", "true", "false")

@@ -1,6 +1,6 @@
 """Where the data's own units matter."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from pgmuda.graph.formulas import PARAM, SHARED_PARAM
 from pgmuda.graph.model import Factor, Model
@@ -11,29 +11,38 @@ def in_own_units(model: Model) -> set[str]:
     """Rescaling these variables would change what the spec's numbers and arithmetic mean."""
     found = set()
     for name, factor in model.p.items():
-        for expr in _formulas(factor):
-            found |= {name, *(mention.id for mention in t.names_in(expr))}
+        for expr in factor.given.values():
+            if expr not in (PARAM, SHARED_PARAM):
+                found |= {name, *(mention.id for mention in t.names_in(expr))}
     for variable in model.variables.values():
         if variable.definition is not None:
             found.update(_operands(model, variable.definition))
     return found
 
 
-def may_lie_far(model: Model, factor: Factor) -> bool:
-    """Whether a factor's free parameters follow numbers that are not standardised."""
+def may_lie_far(model: Model, factor: Factor, unscaled: Collection[str]) -> bool:
+    """Whether a factor's parameters follow numbers that are not standardised.
+
+    `unscaled` names the real data that is read in its own units.
+    """
     child = model.variables[factor.child]
-    if child.type.kind in ("class", "binary", "sticks"):
+    if child.type.kind in ("class", "binary", "sticks") or len(child.type.shape or ()) == 3:
         return False
-    if factor.side == "q":
-        among_globals = not child.plates and not factor.pool
-        return not factor.parents or (among_globals and [s.name for s in factor.stages] == ["mlp"])
     if child.from_data:
-        return child.type.kind != "real" or bool(_formulas(factor))
+        endings = {stage.name for stage in factor.stages[-1:]}
+        return endings <= {"linear", "mlp"} and (
+            child.type.kind != "real" or child.name in unscaled
+        )
+    if factor.side == "q":
+        return not factor.parents or joins_globals(model, factor)
     return model.level(child.name) != "row" and not factor.learned
 
 
-def _formulas(factor: Factor) -> list[t.Expr]:
-    return [expr for expr in factor.given.values() if expr not in (PARAM, SHARED_PARAM)]
+def joins_globals(model: Model, factor: Factor) -> bool:
+    """Whether an `mlp` in the guide leads from global variables to another."""
+    stages = [stage.name for stage in factor.stages]
+    is_global = not model.variables[factor.child].plates
+    return factor.side == "q" and is_global and not factor.pool and stages == ["mlp"]
 
 
 def _operands(model: Model, expr: t.Expr) -> Iterator[str]:

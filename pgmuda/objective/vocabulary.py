@@ -69,8 +69,10 @@ def arguments(values: Sequence[Any], options: dict[str, Any]) -> list[str]:
 
 
 class Vocabulary:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, unscaled: Iterable[str] = ()) -> None:
         self.model = model
+        self.unscaled = frozenset(unscaled)
+        """The data that is read in its own units."""
         self.scope = Namespace(_TAKEN.split())
         self.local = {name: self.scope.fresh(name) for name in model.variables} | {ROW: "row"}
         self.members = Namespace(("type", "to", "train", "eval", "apply", "forward", "float"))
@@ -144,7 +146,7 @@ class Vocabulary:
         stages: Sequence[Stage],
         inputs: Sequence[str],
         outputs: Sequence[str],
-        far: bool = False,
+        **switches: bool,
     ) -> str:
         parts = [
             f"{constructor(STAGES[stage.name].constructor)}"
@@ -156,7 +158,7 @@ class Vocabulary:
             parts.append(f"outputs=[{', '.join(outputs)}]")
         if self.model.domain and any(stage.options.get("norm") == "domain" for stage in stages):
             parts.append(f"domains={self.dims(self.model.domain)}")
-        parts += ["far=True"] * far
+        parts += [f"{name}=True" for name, on in switches.items() if on]
         return f"rt.Network({', '.join(parts)})"
 
     def reads_domain(self, stages: Sequence[Stage]) -> bool:

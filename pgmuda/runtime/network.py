@@ -21,8 +21,10 @@ class Network(nn.Module):
     `net(*values, domain=None)` takes one value per input, with batch dims that broadcast, and
     returns one tensor per output (bare, if there is one) of shape batch + output.shape, in the
     parameters' dtype even under autocast. Without outputs it returns the last stage's flat
-    features, whose space is `output`. `domain` is read by batch norm alone. With `far`, inputs and
-    outputs may be of any size: inputs are squashed, and training moves the head's bias faster.
+    features, whose space is `output`. `domain` is read by batch norm alone.
+
+    `far` tells training that the outputs are not standardised. With `squash`, inputs of any size
+    are read through asinh, and pass no gradient back.
     """
 
     dtype_marker: Tensor
@@ -36,11 +38,13 @@ class Network(nn.Module):
         outputs: Sequence[Space] = (),
         domains: int | None = None,
         far: bool = False,
+        squash: bool = False,
     ) -> None:
         super().__init__()
         if not inputs:
             raise ValueError("a network needs an input; a free parameter is a Table")
-        self.inputs, self.outputs, self.is_far = tuple(inputs), tuple(outputs), far
+        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
+        self.far, self.squash = far, squash
         shapes: Sequence[Shape] = [space.encoded_shape for space in inputs]
         blocks: list[Block] = []
         for place, stage in enumerate(stages, 1):
@@ -65,14 +69,10 @@ class Network(nn.Module):
             if encoded.shape[encoded.dim() - len(space.encoded_shape) :] != space.encoded_shape:
                 raise ValueError(f"a value of shape {tuple(value.shape)} is not in {space}")
             # Once this network fits, the slope through it is only noise, which hides a weak pull.
-            flow.append(encoded.detach().asinh() if self.is_far else encoded)
+            flow.append(encoded.detach().asinh() if self.squash else encoded)
         if split := self._split(flow, domain):
             return self._by_chunks(values, flow, domain, *split)
         return self._run(flow, domain)
-
-    def far(self) -> list[nn.Parameter]:
-        biases = (p for name, p in self.blocks[-1].named_parameters() if name.endswith("bias"))
-        return list(biases) if self.is_far else []
 
     def _run(self, flow: list[Tensor], domain: Tensor | None) -> Any:
         dtype = self.dtype_marker.dtype

@@ -26,7 +26,7 @@ class Table(nn.Module):
         super().__init__()
         if not outputs:
             raise ValueError("a table needs an output")
-        self.classes, self.outputs, self.is_far = classes, tuple(outputs), far
+        self.classes, self.outputs, self.far = classes, tuple(outputs), far
         self.parents = [Classes(k) for k in classes]
         rows = (math.prod(classes),) if classes else ()
         self.raw = nn.ParameterList(torch.zeros(*rows, space.raw_size) for space in outputs)
@@ -49,9 +49,6 @@ class Table(nn.Module):
                 row = torch.add(index, row, alpha=k)
             results = [self._look_up(space, raw, row) for space, raw in pairs]
         return results[0] if len(results) == 1 else tuple(results)
-
-    def far(self) -> list[nn.Parameter]:
-        return list(self.raw) if self.is_far else []
 
     @torch.no_grad()
     def assign(self, *values: Tensor | None) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pgmuda.graph.settings import Settings
-from pgmuda.runtime import Network, Table
+from pgmuda.runtime import Table
 from pgmuda.training.ranks import Ranks
 from pgmuda.training.stride import Strides
 
@@ -39,8 +39,7 @@ class Optimizer:
         self.moments = {"step": dict(zip(self.parameters, self.counts, strict=True))}
         kinds = ["exp_avg", "exp_avg_sq"] if choice.name == "adam" else ["momentum_buffer"]
         self.moments |= {kind: {p: torch.zeros_like(p) for p in self.parameters} for kind in kinds}
-        far = [p for m in module.modules() if isinstance(m, Table | Network) for p in m.far()]
-        self.strides = Strides(far if choice.name == "adam" else [], choice.lr)
+        self.strides = Strides(module.modules() if choice.name == "adam" else (), choice.lr)
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []
         self._masks: dict[tuple[bool, ...], Tensor] = {}
 

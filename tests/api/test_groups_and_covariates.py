@@ -48,3 +48,8 @@ def test_a_guide_that_always_had_labels_to_pool_says_nothing_of_a_new_group(tabl
     with pytest.raises(DataError, match="never met a domain without"):
         fit(text, table).predict(fresh)
     assert len(fit(text, table, target="d").predict(fresh)["prediction"]) == 120
+
+
+def test_a_label_that_the_spec_has_no_use_for_is_noted(table):
+    summary = fit("z → x", table, label="y").loaded.summary
+    assert any("the spec has no label" in line for line in summary)

@@ -59,3 +59,14 @@ def test_arithmetic_is_done_in_the_data_s_own_units():
         "weight",
         "height",
     ]
+
+
+@pytest.mark.parametrize("family", ["Normal(scale = 10000)", "Poisson"])
+def test_a_linear_model_of_large_numbers(family):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=300)
+    normal, counts = stats.norm(3e5 + 5e4 * x, 1e4), stats.poisson(np.exp(6 + x / 2))
+    y = (counts if family == "Poisson" else normal).rvs(random_state=rng)
+    truth = counts.logpmf(y) if family == "Poisson" else normal.logpdf(y)
+    run = fit(f"x → y ~ {family} via linear", {"x": x, "y": y}, holdout=0)
+    assert run.metrics["elbo"] == pytest.approx(truth.mean(), abs=0.03)

@@ -31,6 +31,8 @@ def load(request: Request, slots: Sequence[Slot]) -> Dataset:
     table = read_table(source, _query(request, binding, variables))
     if binding.unused:
         table.note(f"no variable takes {listed(binding.unused)}.")
+    if request.label and not any(slot.role == "label" for slot in slots):
+        table.note("the spec has no label, so --label only keeps its columns from the inputs.")
     given = {
         slot.name: _given(table, binding.columns[slot.name])
         for slot in variables

@@ -12,7 +12,7 @@ from pgmuda.graph.model import Factor, Model
 from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.schema import Type
 from pgmuda.graph.scope import Scope
-from pgmuda.graph.units import may_lie_far
+from pgmuda.graph.units import joins_globals, may_lie_far
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.vocabulary import ROW, Vocabulary, arguments, constructor, literal
 from pgmuda.syntax import tree as t
@@ -121,7 +121,8 @@ def _given(words: Vocabulary, factor: Factor, name: str) -> str:
     if isinstance(expr, t.Number):
         buffer = words.module(owner, f"rt.constant({expr.value!r}, {dims})")
         return buffer + ".diag_embed()" * (support == "cholesky")
-    code = Expressions(words, owner, support, dims, may_lie_far(model, factor)).code(expr)
+    far = may_lie_far(model, factor, words.unscaled)
+    code = Expressions(words, owner, support, dims, far).code(expr)
     shape = parameter_shape(model.variables[factor.child])
     if expr == PARAM or (
         SHARED_PARAM not in t.walk(expr)
@@ -143,7 +144,7 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
         )
         for name in factor.learned
     ]
-    index = words.member_index(factor)
+    index, far = words.member_index(factor), may_lie_far(model, factor, words.unscaled)
     direct = [name for name in factor.parents if name not in factor.pooled]
     if factor.via is None:
         keys = [index] if index else direct
@@ -151,7 +152,7 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
         # Components that start alike would stay alike.
         mixture = factor.side == "p" and any(model.variables[n].role == "latent" for n in direct)
         options = [f"outputs=[{', '.join(outputs)}]", *["spread=1.0"] * mixture]
-        options += ["far=True"] * may_lie_far(model, factor)
+        options += ["far=True"] * far
         table = words.module(f"{owner}_table", f"rt.Table({', '.join([*sizes, *options])})")
         return f"{table}({', '.join(words.local[key] for key in keys)})"
     spaces, inputs = [words.space(name) for name in direct], [words.local[name] for name in direct]
@@ -168,8 +169,9 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
         if is_anchored(model, factor):
             return _anchor(words, factor, f"{pool}({member})")
         spaces, inputs = [f"{pool}.output", *spaces], [f"{pool}({member})", *inputs]
-    far = factor.side == "q" and may_lie_far(model, factor)
-    network = words.module(f"{owner}_net", words.network(factor.stages, spaces, outputs, far))
+    squash = far and joins_globals(model, factor)
+    code = words.network(factor.stages, spaces, outputs, far=far, squash=squash)
+    network = words.module(f"{owner}_net", code)
     return call_network(words, network, factor.stages, inputs)
 
 

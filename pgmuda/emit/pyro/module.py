@@ -34,7 +34,8 @@ def class_name(model: Model) -> str:
 
 def emit_module(spec: Spec, standalone: bool = False) -> str:
     """The source of one `nn.Module`. With `standalone`, it needs only torch and Pyro."""
-    model, words = spec.model, Vocabulary(spec.model)
+    model = spec.model
+    words = Vocabulary(model, (slot.name for slot in spec.slots if not slot.standardize))
     rows = row_plate(model)
     methods = definition_methods(words)
     priors: list[str] = []
