@@ -100,7 +100,7 @@ def domain_indices(
     if not candidates:
         raise PgmudaError(
             f"{model.name} infers no index: it has no real latent for each domain. "
-            "Declare one in `plate domains by w { }`, as the shipped spec `vdi` does."
+            "Declare one in `plate domains by w { }`, as the shipped spec `gmdi` does."
         )
     if (name := name or candidates[0]) not in candidates:
         raise PgmudaError(f"`{name}` is not an index of this model; use {', '.join(candidates)}")

@@ -95,7 +95,8 @@ class Formulas:
         table, chooser = self.scope.variable(base), self.scope.variable(index)
         self._number_variable(base)
         if chooser.type.kind != "class":
-            raise fault(f"`{chooser.name}` is not a class", index.span, "index with a class")
+            fix = f"index with a class, or declare `{chooser.name} : class`"
+            raise fault(f"`{chooser.name}` is not a class", index.span, fix)
         if table.plates - chooser.plates or table.type.shape is None:
             return table.type
         count, *rest = table.type.shape
@@ -120,7 +121,8 @@ class Formulas:
         if not t.names_in(call) and not isinstance(call.arguments[0], t.Call):
             raise fault(f"`{name}` needs a variable", call.span, "write the number itself")
         if name in ("log", "sqrt") and inner.kind not in POSITIVE:
-            raise fault(f"`{name}` needs a positive value", call.span, "apply `softplus` first")
+            fix = "declare the variable as `positive`, or apply `softplus` first"
+            raise fault(f"`{name}` needs a positive value", call.span, fix)
         if name in (*SUMMARIES, "standardize", "softmax") and len(inner.shape or ()) > 1:
             raise fault(f"`{name}` needs a vector, not {inner}", call.span, "use a network")
         if name == "detach":

@@ -42,13 +42,16 @@ def beliefs(
             getattr(module, method)(batch, Draws(draws, store.device))
             for batch in store.chunks(index, draws)
         ]
-    return {
-        name: Belief(
-            torch.cat([part[name].mean for part in parts]),
-            None if first.variance is None else torch.cat([part[name].variance for part in parts]),
-        )
-        for name, first in parts[0].items()
-    }
+        # Still without gradients, since a free factor's mean is a view of its parameter.
+        return {
+            name: Belief(
+                torch.cat([part[name].mean for part in parts]),
+                None
+                if first.variance is None
+                else torch.cat([part[name].variance for part in parts]),
+            )
+            for name, first in parts[0].items()
+        }
 
 
 class Survey:

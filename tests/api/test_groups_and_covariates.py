@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pgmuda.analysis.prediction import estimate
 from pgmuda.api.train import Observer, train
 from pgmuda.data.load import Request
 from pgmuda.errors import DataError
@@ -53,3 +54,22 @@ def test_a_guide_that_always_had_labels_to_pool_says_nothing_of_a_new_group(tabl
 def test_a_label_that_the_spec_has_no_use_for_is_noted(table):
     summary = fit("z → x", table, label="y").loaded.summary
     assert any("the spec has no label" in line for line in summary)
+
+
+def test_a_free_guide_s_means_can_be_read_back(table):
+    text = """plate sites by site { latent a : real[2]; plate rows { input x } }
+    a → x; latent μ : real; μ → a; q { a ~ Normal }"""
+    run = fit(text, table)
+    found = estimate(run.trained, run.loaded.train, method="infer")
+    assert found["μ"].mean.shape == (120, 1)
+
+
+def test_measurements_are_not_taken_for_classes(table):
+    with pytest.raises(DataError, match=r"makes `y` a class, but `y` holds \d+ numbers"):
+        fit("y ~ Uniform; y → x", table)
+
+
+def test_half_given_labels_are_noted(table):
+    table["age"][::2] = np.nan
+    summary = fit("x → y", table, label=["y", "age"]).loaded.summary
+    assert any("only some of y, age count as unlabelled" in line for line in summary)

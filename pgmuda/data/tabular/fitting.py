@@ -9,7 +9,13 @@ from pgmuda.data.cells import NO_NUMBER
 from pgmuda.data.codec import Coding, Field
 from pgmuda.data.split import Mask
 from pgmuda.data.tabular.binding import Binding
-from pgmuda.data.tabular.kinds import MAX_CLASSES, feature_is_class, label_is_class, why_useless
+from pgmuda.data.tabular.kinds import (
+    FEW,
+    MAX_CLASSES,
+    feature_is_class,
+    label_is_class,
+    why_useless,
+)
 from pgmuda.data.tabular.summary import listed
 from pgmuda.data.tabular.table import Table
 from pgmuda.errors import DataError
@@ -100,6 +106,12 @@ def _fit_classes(table: Table, slot: Slot, column: str, exact: bool, rows: Mask)
             f"or make it a class with --type {column}=class"
         )
     size = slot.declared.shape[0] if slot.declared and slot.declared.shape else 0
+    fractions = [value for value in classes if isinstance(value, float) and value % 1]
+    if len(fractions) > FEW and not (exact or size):
+        raise DataError(
+            f"the spec makes `{slot.name}` a class, but `{column}` holds {len(classes):,} numbers "
+            f"such as {fractions[0]:g}; give it a family for numbers, or use --type {column}=class"
+        )
     if len(classes) < size and set(classes) <= set(range(size)):
         classes = list(range(size))
     if slot.role == "label" and len(classes) < 2:

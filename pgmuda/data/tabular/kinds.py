@@ -9,7 +9,7 @@ from pgmuda.data.tabular.table import Table
 from pgmuda.errors import DataError
 
 MAX_CLASSES = 1000
-_FEW = 20
+FEW = 20
 _ID = re.compile(
     r"(?i:^(id|uuid|index|row|unnamed:? \d+|__index_level_\d+__)$|^id[ _]|[ _.]id$)|[a-z]I[dD]$"
 )
@@ -32,14 +32,14 @@ def label_is_class(table: Table, column: str, rows: Mask) -> bool:
     if len(values) <= 2:
         return True
     found = f"{len(values):,} whole numbers from {values[0]:g} to {values[-1]:g}"
-    if len(values) <= _FEW and np.abs(values).max() <= _FEW:
+    if len(values) <= FEW and np.abs(values).max() <= FEW:
         table.note(
             f"the label `{column}` is read as CLASSES, since it has only {found}. "
             f"For regression, use --type {column}=number."
         )
         return True
     numbered = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
-    if len(values) <= _FEW or (numbered and len(values) <= MAX_CLASSES):
+    if len(values) <= FEW or (numbered and len(values) <= MAX_CLASSES):
         raise DataError(
             f"the label `{column}` has {found}, which could be classes or amounts; "
             f"say which with --type {column}=class or --type {column}=number"
@@ -60,7 +60,7 @@ def feature_is_class(table: Table, column: str, rows: Mask) -> bool:
 
 def _refuse_units(table: Table, column: str, rows: Mask) -> None:
     values = table.text(column).counts(rows)
-    if len(values) > _FEW and all(_MEASURE.fullmatch(str(value)) for value in values):
+    if len(values) > FEW and all(_MEASURE.fullmatch(str(value)) for value in values):
         raise DataError(
             f"{table.cell(column, rows & table.present(column))}, like a number with a unit; "
             f"remove the units, or use --type {column}=class or --ignore {column}"
@@ -78,7 +78,7 @@ def why_useless(table: Table, column: str, rows: Mask) -> str | None:
             return "constant"
         if (known != np.round(known)).any():
             return None
-        dense = len(known) > _FEW and known.max() - float(known.min()) < 2 * len(known)
+        dense = len(known) > FEW and known.max() - float(known.min()) < 2 * len(known)
         serial = dense and len(np.unique(known)) == len(known)
         return "an id" if serial or _ID.search(column) else None
     counts = table.text(column).counts(rows)
@@ -86,7 +86,7 @@ def why_useless(table: Table, column: str, rows: Mask) -> str | None:
         return "constant"
     if all(_DATE.fullmatch(str(value)) for value in counts):
         return "dates"
-    if len(counts) > max(_FEW, sum(counts.values()) / 2):
+    if len(counts) > max(FEW, sum(counts.values()) / 2):
         _refuse_units(table, column, rows)
         return "an id or free text"
     return None

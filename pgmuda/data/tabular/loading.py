@@ -111,7 +111,13 @@ def _given(table: Table, columns: Sequence[str]) -> Mask:
     for column in columns:
         if table.is_tensor(column):
             raise DataError(f"the label `{column}` must be a value or a vector in each row")
-    return np.all([table.present(column) for column in columns], axis=0)
+    present = np.array([table.present(column) for column in columns])
+    if (present.any(0) & ~present.all(0)).any():
+        table.note(
+            f"rows with only some of {listed(columns)} count as unlabelled; to use them, "
+            "give each column its own label in the spec."
+        )
+    return present.all(0)
 
 
 def _hold_out(split: Split, candidates: Mask, share: float, strata: Sequence[Any]) -> Split:
