@@ -17,6 +17,7 @@ from pgmuda.data.dataset import Dataset, Exam
 from pgmuda.data.load import Fresh, reload
 from pgmuda.data.tabular.domains import named_domains
 from pgmuda.errors import DataError, PgmudaError
+from pgmuda.files import replacing
 from pgmuda.training.compiled import Module
 from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import METRICS, REPORT, WEIGHTS, Folder
@@ -194,7 +195,8 @@ class Run:
                 tell(f"The report leaves out the plots of rows, since {error}")
         page = report_page(self.trained, self.metrics, self.history, examined, summary)
         path.parent.mkdir(parents=True, exist_ok=True)
-        Folder(path.parent).write(path.name, page)
+        with replacing(path) as draft:
+            draft.write_bytes(page.encode())
         return path
 
     def save(self, path: str | Path) -> Path:

@@ -4,13 +4,13 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
 from pgmuda.cli.options import report
 from pgmuda.errors import PgmudaError
+from pgmuda.files import replacing
 from pgmuda.syntax.source import Source
 
 
@@ -57,11 +57,8 @@ def _format(path: Path, check: bool) -> bool:
 
 
 def _replace(path: Path, text: str) -> None:
-    """In one step, so that a crash or a full disk leaves the old spec whole."""
     if not os.access(path, os.W_OK):
         raise PgmudaError(f"{path} is read-only; make it writable, or use --check")
-    with TemporaryDirectory(dir=path.parent) as folder:
-        fresh = Path(folder, path.name)
-        fresh.write_text(text, encoding="utf-8")
-        shutil.copymode(path, fresh)
-        fresh.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+        shutil.copymode(path, draft)

@@ -1,8 +1,8 @@
 """Grids of images on disk."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pgmuda.errors import DataError
+from pgmuda.files import replacing
 
 GAP = 2
 MOST_TILES = 10_000
@@ -17,6 +18,14 @@ MOST_TILES = 10_000
 
 def is_picture(path: Path) -> bool:
     return path.suffix.lower() == ".png"
+
+
+def as_png(image: NDArray[Any]) -> bytes:
+    """`image` is `(channels, height, width)`, from 0 to 1."""
+    pixels = np.rint(255 * image.clip(0, 1)).astype(np.uint8).transpose(1, 2, 0)
+    file = BytesIO()
+    Image.fromarray(pixels[..., 0] if len(image) == 1 else pixels).save(file, "png")
+    return file.getvalue()
 
 
 def write_grid(images: NDArray[Any], path: Path, inputs: Sequence[Path] = ()) -> None:
@@ -27,10 +36,8 @@ def write_grid(images: NDArray[Any], path: Path, inputs: Sequence[Path] = ()) ->
     if path.exists() and any(path.resolve().is_relative_to(one.resolve()) for one in inputs):
         raise DataError(f"{path} is part of the input, which is never overwritten; choose another")
     margins = ((0, 0),) * 3 + ((GAP // 2, GAP // 2),) * 2
-    tiles = np.pad(images.clip(0, 1), margins, constant_values=1).transpose(0, 3, 1, 4, 2)
-    sheet = tiles.reshape(rows * (height + GAP), columns * (width + GAP), channels)
-    pixels = np.rint(sheet * 255).astype(np.uint8)
+    tiles = np.pad(images, margins, constant_values=1).transpose(2, 0, 3, 1, 4)
+    sheet = tiles.reshape(channels, rows * (height + GAP), columns * (width + GAP))
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".pgmuda-", dir=path.parent) as scratch:
-        Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(f"{scratch}/grid.png")
-        Path(scratch, "grid.png").replace(path)
+    with replacing(path) as draft:
+        draft.write_bytes(as_png(sheet))

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pgmuda.data.origin import Fresh, Origin, connect
 from pgmuda.errors import DataError
+from pgmuda.files import replacing
 
 _FORMATS = {".csv": ",", ".tsv": "\t", ".parquet": None}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -55,7 +55,7 @@ def _write(parts: Sequence[Origin], path: Path) -> None:
     names = _distinct([name for part in parts for name in part.names])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".pgmuda-", dir=path.parent) as scratch, connect() as db:
+        with replacing(path) as draft, connect() as db:
             cells = []
             for number, part in enumerate(parts):
                 relation = part.relation(db)
@@ -69,12 +69,11 @@ def _write(parts: Sequence[Origin], path: Path) -> None:
                 f"{cell} AS {_quote(name)}" for cell, name in zip(cells, names, strict=True)
             )
             tables = " POSITIONAL JOIN ".join(f"part{number}" for number in range(len(parts)))
-            table, draft = db.sql(f"SELECT {select} FROM {tables}"), Path(scratch) / "table"
+            table = db.sql(f"SELECT {select} FROM {tables}")
             if separator:
                 table.write_csv(str(draft), sep=separator, header=True)
             else:
                 table.write_parquet(str(draft))
-            draft.replace(path)
     except (OSError, duckdb.Error) as error:
         raise DataError(
             f"can't write {path}: {str(error).splitlines()[0]}; "

@@ -19,6 +19,7 @@ from attrs import frozen
 from safetensors import SafetensorError, safe_open
 
 from pgmuda.errors import PgmudaError
+from pgmuda.files import replacing
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -77,16 +78,10 @@ class Folder:
         return (self.path / name).is_file()
 
     def write(self, name: str, content: str | bytes) -> None:
-        scratch = self.path / f".{name}.partial"
         try:
-            with scratch.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
-                file.flush()
-                os.fsync(file.fileno())
-            scratch.replace(self.path / name)
+            with replacing(self.path / name) as draft:
+                draft.write_bytes(content.encode() if isinstance(content, str) else content)
         except OSError as error:
-            with suppress(OSError):
-                scratch.unlink()
             cure = "make room" if error.errno in (ENOSPC, EDQUOT) else "put that right"
             raise PgmudaError(
                 f"cannot write {self.path / name}: {error.strerror}. What was saved before is "

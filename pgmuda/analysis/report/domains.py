@@ -1,11 +1,9 @@
 """The parts of a report about whole domains: their indices, and translations between them."""
 
-import io
 from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from PIL import Image
 
 from pgmuda.analysis.index_plot import plot_indices
 from pgmuda.analysis.indices import domain_indices, domain_latents
@@ -14,6 +12,7 @@ from pgmuda.analysis.report.markup import figure, image, note, table, tag
 from pgmuda.analysis.report.rows import Examined, some
 from pgmuda.analysis.translation import carried_latents, translate
 from pgmuda.data.codec import Coding
+from pgmuda.data.pictures import as_png
 from pgmuda.errors import PgmudaError
 
 SHOWN_IMAGES = 12
@@ -64,10 +63,7 @@ def translations(examined: Examined) -> Iterator[Element]:
 
 def _pictures(stages: Mapping[str, Array]) -> Element:
     def tile(values: Array, stage: str) -> Element:
-        pixels = np.rint(255 * values.clip(0, 1)).astype(np.uint8).transpose(1, 2, 0)
-        file = io.BytesIO()
-        Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(file, "png")
-        return tag("td", image(file.getvalue(), "png", stage))
+        return tag("td", image(as_png(values), "png", stage))
 
     lines = (
         tag("tr", tag("th", stage), *(tile(one, stage) for one in images))
