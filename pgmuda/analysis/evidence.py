@@ -24,7 +24,7 @@ def plain_bound(trained: Trained, rows: Rows) -> tuple[float, float]:
     spec, model = trained.spec, trained.spec.model
     store = Store(rows, model, trained.device)
     classes = [f.child for f in model.patterns[-1].guide.values() if f.family.kl_group == "class"]
-    branches = math.prod(min(100, (model.variables[n].type.shape or (1,))[0]) for n in classes)
+    branches = math.prod(min(100, model.variables[n].type.size) for n in classes)
     budget = max(FEWEST_ROWS, min(MOST_ROWS, MOST_VALUES // (store.width * branches)))
     mean = variance = 0.0
     gpus = [trained.device] if trained.device.type == "cuda" else []

@@ -53,7 +53,7 @@ def sample(
             reason = "is also fixed" if classes else "is not a class"
             raise PgmudaError(f"`{name}` {reason}, so --each cannot go through its values")
     wanted = [name for name, variable in model.variables.items() if variable.from_data]
-    width = sum(math.prod(model.variables[name].type.shape or ()) for name in wanted)
+    width = sum(model.variables[name].type.size for name in wanted)
     total = count * math.prod(swept.values())
     if total * width > MOST_VALUES:
         raise PgmudaError(f"{total:,} draws are too many; ask for {MOST_VALUES // width:,} at most")

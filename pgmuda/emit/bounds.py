@@ -88,7 +88,8 @@ class BoundWriter:
 
     def _p(self, unobserved: Iterable[str]) -> str:
         names = self.model.in_reading_order([*self._scored(), *unobserved])
-        return self.notation.density("p", names, conditioned(self.model))
+        given = self.model.in_reading_order(self.model.conditioned)
+        return self.notation.density("p", names, given)
 
     def _marginal(self) -> str:
         notation, names = self.notation, self.model.in_reading_order(self.bound.pattern.guide)
@@ -177,12 +178,6 @@ class BoundWriter:
             else:
                 terms.append((first.sign, self.notation.product([*first.sums, first.body])))
         return self.notation.signed_sum(terms)
-
-
-def conditioned(model: Model) -> list[str]:
-    """The observed roots that `p` does not describe."""
-    given = [name for name, v in model.variables.items() if v.from_data and name not in model.p]
-    return model.in_reading_order(given)
 
 
 def row_count(members: Members, of_group: bool) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import networkx as nx
 from attrs import frozen
 
-from pgmuda.emit.bounds import BoundWriter, conditioned, row_count
+from pgmuda.emit.bounds import BoundWriter, row_count
 from pgmuda.emit.members import Members
 from pgmuda.emit.process import Draw
 from pgmuda.graph.model import Factor
@@ -64,7 +64,9 @@ class _Writer:
             return
         position = {name: at for at, name in enumerate(model.variables)}
         order = list(nx.lexicographical_topological_sort(model.p_graph, key=position.__getitem__))
-        joint = notation.density("p", model.in_reading_order(model.p), conditioned(model))
+        joint = notation.density(
+            "p", model.in_reading_order(model.p), model.in_reading_order(model.conditioned)
+        )
         product = self.members.product(model.p[name] for name in order if name in model.p)
         yield "The joint distribution factorizes as"
         yield Display([Equation(joint, "=", product)], ends_with=",")

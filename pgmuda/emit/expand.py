@@ -90,8 +90,7 @@ class _Declarations:
         if variable.definition is not None:
             self._add(f"{variable.name} := {show(variable.definition)}{_as(variable.latex)}")
             return
-        inside = [name for name in self.plates if name in variable.plates]
-        innermost = [n for n in inside if all(self.plates[other].parent != n for other in inside)]
+        innermost = self.model.innermost(variable.plates & set(self.plates))
         home = innermost[0] if len(innermost) == 1 else None
         groups = home is not None and self.plates[home].by == variable.name
         self._enter(home, by=groups)

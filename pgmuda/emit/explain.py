@@ -54,16 +54,14 @@ def _variables(model: Model) -> list[str]:
     rows = [["name", "role", "type", "plates"]]
     for name, variable in model.variables.items():
         open_size = " (sized by the data)" if variable.type.shape is None else ""
-        plates = ", ".join(plate for plate in model.plates if plate in variable.plates)
+        plates = ", ".join(model.plates_of(name))
         rows.append([name, variable.role, f"{variable.type}{open_size}", plates or "global"])
     return _table(rows)
 
 
 def _factors(model: Model) -> list[str]:
-    guides = (factor for pattern in model.patterns[::-1] for factor in pattern.guide.values())
-    factors = {f.key: f for f in (*model.p.values(), *guides, *model.q.values())}
     rows = [["factor", "family", "origin", "learned by"]]
-    for factor in factors.values():
+    for factor in model.factors:
         learner = written_network(model, factor) or ("free parameters" if factor.learned else "")
         origin = "derived" if factor.derived else "written"
         rows.append([Notation(model).factor(factor), factor.family.name, origin, learner])

@@ -49,7 +49,7 @@ class Members:
 
         def rank(plates: frozenset[str]) -> tuple[int, int, list[int]]:
             # The deepest nest comes last, so that nothing else seems to stand inside it.
-            crossing = len(plates - {model.plates[name].parent for name in plates})
+            crossing = len(model.innermost(plates))
             depth = max((len(other) for other in by_plates if other & plates), default=0)
             return crossing, depth, sorted(map(order.index, plates))
 

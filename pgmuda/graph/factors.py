@@ -158,7 +158,7 @@ class FactorReader:
         if via == t.Name("table") and not classes:
             raise fault("a table needs parents that are all classes", via.span, "use `mlp(64)`")
         if classes and via in (None, t.Name("table")):
-            if math.prod((v.type.shape or (1,))[0] for v in parents) > MAX_TABLE_ROWS:
+            if math.prod(v.type.size for v in parents) > MAX_TABLE_ROWS:
                 message = f"the table of `{child.name}` has more than {MAX_TABLE_ROWS:,} rows"
                 raise fault(message, factor.span, "add `via mlp(64)`")
             return factor

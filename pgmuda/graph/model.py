@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from typing import Any, Literal
 
@@ -146,6 +146,17 @@ class Model:
         return next((name for name, plate in self.plates.items() if plate.by), None)
 
     @cached_property
+    def conditioned(self) -> tuple[str, ...]:
+        """The observed roots that `p` does not describe."""
+        return tuple(n for n, v in self.variables.items() if v.from_data and n not in self.p)
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        """Each factor once: those of `p`, of every guide, and those of `q` that no guide uses."""
+        guides = (factor for pattern in self.patterns[::-1] for factor in pattern.guide.values())
+        return tuple({f.key: f for f in (*self.p.values(), *guides, *self.q.values())}.values())
+
+    @cached_property
     def p_graph(self) -> nx.DiGraph:
         return self.graph(self.p.values())
 
@@ -163,6 +174,15 @@ class Model:
     def pattern(self, hidden: Iterable[str]) -> Pattern:
         wanted = frozenset(hidden)
         return next(pattern for pattern in self.patterns if pattern.hidden == wanted)
+
+    def predictor(self, name: str, hidden: Iterable[str] | None = None) -> Factor:
+        """What stands for an unknown variable: its `q` factor, or else its `p` factor.
+
+        By default every label is hidden.
+        """
+        guide = self.pattern(self.labels if hidden is None else hidden).guide
+        always_observed = self.variables[name].role not in ("latent", "label")
+        return guide.get(name) or (self.q.get(name) if always_observed else None) or self.p[name]
 
     def roots(self, names: Iterable[str]) -> tuple[str, ...]:
         """`names`, with each deterministic node replaced by the random variables behind it."""
@@ -182,6 +202,15 @@ class Model:
     def _reading_rank(self) -> dict[str, int]:
         names = (name for role in _READING_ORDER for name in self.with_role(role))
         return {name: position for position, name in enumerate(names)}
+
+    def plates_of(self, name: str) -> list[str]:
+        """A variable's plates, outer ones first."""
+        return [plate for plate in self.plates if plate in self.variables[name].plates]
+
+    def innermost(self, plates: Set[str]) -> list[str]:
+        """Those of `plates` that hold none of the others. Several of them cross."""
+        outer = {self.plates[plate].parent for plate in plates}
+        return [plate for plate in self.plates if plate in plates and plate not in outer]
 
     def level(self, name: str) -> Level:
         """Where a variable lives, in a model whose plates can be trained."""

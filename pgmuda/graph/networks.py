@@ -1,6 +1,5 @@
 """The networks that a spec can name, and the default for a factor that names none."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -145,7 +144,7 @@ def default_network(inputs: Sequence[Variable], output: Variable) -> str:
         return f"{recenter}conv(16, 32, 64, join = late, norm = batch{per}) | mlp(128)"
     if is_image(output):
         return "deconv(64, 32, 16)"
-    widest = max(math.prod(v.type.shape or ()) for v in (*inputs, output))
+    widest = max(v.type.size for v in (*inputs, output))
     width = 64 if widest <= 128 else 128
     return f"{recenter}mlp({width}, {width}, skip = true)"
 

@@ -37,7 +37,9 @@ def ask(model: Model, query: str) -> Answer:
     """A name stands for one member of its plates, and with a prime for another member."""
     claim = read_query(model, query)
     primed = [n[:-1] for n in (*claim.left, *claim.right, *claim.given) if n.endswith(PRIME)]
-    differing = {plate for name in primed for plate in _innermost(model, name)}
+    differing = {
+        plate for name in primed for plate in model.innermost(model.variables[name].plates)
+    }
     graph = _unrolled(model, differing)
     path = _open_path(graph, claim, _determined(graph, claim.given))
     steps = (f" {'→' if graph.has_edge(a, b) else '←'} {b}" for a, b in pairwise(path))
@@ -70,11 +72,6 @@ def _read_name(model: Model, word: str) -> str:
     return name + PRIME * primed
 
 
-def _innermost(model: Model, name: str) -> frozenset[str]:
-    plates = model.variables[name].plates
-    return plates - {model.plates[plate].parent for plate in plates}
-
-
 def _unrolled(model: Model, plates: set[str]) -> nx.DiGraph:
     """`p` with three members of `plates`: the two that a query can name, and any other."""
 
@@ -92,10 +89,9 @@ def _unrolled(model: Model, plates: set[str]) -> nx.DiGraph:
             parents = members(parent)
             own = parents if picks or len(parents) == 1 else [parents[count]]
             graph.add_edges_from((other, member) for other in own)
-    roots = [name for name, v in model.variables.items() if v.from_data and name not in model.p]
     # Members draw their data independently, unless one of the roots belongs to them all.
-    apart = all(len(members(name)) > 1 for name in roots)
-    for name in roots:
+    apart = all(len(members(name)) > 1 for name in model.conditioned)
+    for name in model.conditioned:
         for count, member in enumerate(members(name)):
             graph.add_edge(DATA + PRIME * count * apart, member)
     return graph

@@ -1,5 +1,6 @@
 """What a spec asks of its data, and what the data answers."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal, get_args
 
@@ -26,6 +27,11 @@ class Type:
 
     kind: Kind
     shape: tuple[int, ...] | None = None
+
+    @property
+    def size(self) -> int:
+        """How many entries or classes it has; 1 while it awaits the data."""
+        return math.prod(self.shape or ())
 
     def __str__(self) -> str:
         return f"{self.kind}[{', '.join(map(str, self.shape))}]" if self.shape else self.kind

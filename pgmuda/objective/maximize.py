@@ -1,6 +1,5 @@
 """Reads `maximize` into weighted terms, or supplies the default."""
 
-import math
 from collections.abc import Iterator
 
 from attrs import evolve, frozen
@@ -10,7 +9,6 @@ from pgmuda.graph.model import Model
 from pgmuda.graph.networks import is_image
 from pgmuda.graph.scope import Scope
 from pgmuda.objective.terms import TERMS, Term
-from pgmuda.objective.terms.log_q import predictor_of
 from pgmuda.objective.weights import ONE, SCHEDULES, read_weight, times
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
@@ -60,7 +58,7 @@ def untrained_predictors(model: Model) -> list[str]:
     labelled, blind = model.patterns[0].guide, model.patterns[-1].guide
     found = []
     for label in model.labels:
-        factors = [predictor_of(model, label)]
+        factors = [model.predictor(label)]
         for factor in factors:
             above = [blind.get(name) or model.p.get(name) for name in model.roots(factor.parents)]
             unknown = [f for f in above if f and f.child not in model.patterns[-1].observed]
@@ -72,7 +70,7 @@ def untrained_predictors(model: Model) -> list[str]:
 
 def _default(model: Model) -> list[t.Expr]:
     # The bound's pull on a predictor grows with the size of the inputs, so the label's must too.
-    size = sum(math.prod(model.variables[n].type.shape or ()) for n in model.with_role("input"))
+    size = sum(model.variables[n].type.size for n in model.with_role("input"))
     weight = t.Number(max(200, min(size, 1000)))
     images = any(is_image(model.variables[name]) for name in model.with_role("input"))
     lines: list[t.Expr] = [t.Name("elbo")]

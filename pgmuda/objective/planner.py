@@ -95,15 +95,8 @@ class Planner:
         method = f"self.{self.vocabulary.method(factor)}"
         return self.call(method, *inputs, key=key, name=name, rank=None, factor=factor)
 
-    def predictor(self, name: str, view: View) -> Factor:
-        """What stands for an unknown variable: its `q` factor, or else its `p` factor."""
-        guide = self.model.pattern(view.hidden).guide
-        written = self.model.q.get(name) if name not in self.model.labels else None
-        always_observed = self.model.variables[name].role != "latent"
-        return guide.get(name) or (written if always_observed else None) or self.model.p[name]
-
     def predictive(self, name: str, view: View) -> Step:
-        return self.distribution(self.predictor(name, view), view)
+        return self.distribution(self.model.predictor(name, view.hidden), view)
 
     def prediction(self, name: str, view: View) -> Step:
         """An unknown variable's mean, or its class probabilities, given its parents."""
@@ -223,7 +216,7 @@ class Planner:
         if name == ROW or name in self.model.pattern(view.hidden).observed:
             return None
         defined = self.model.variables[name].definition is not None
-        return name if defined else self.predictor(name, view)
+        return name if defined else self.model.predictor(name, view.hidden)
 
     def _compute(self, name: str, source: Factor | str | None, view: View) -> Step:
         if source is None:

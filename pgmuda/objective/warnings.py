@@ -16,7 +16,7 @@ from pgmuda.objective.maximize import objective_lines, untrained_predictors
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.streams import streams_of
 from pgmuda.objective.terms.elbo import Elbo
-from pgmuda.objective.terms.log_q import LogQ, predictor_of
+from pgmuda.objective.terms.log_q import LogQ
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Diagnostic, Faults, in_order
 from pgmuda.syntax.source import Span
@@ -112,7 +112,7 @@ def _blind_predictors(spec: Spec) -> Iterator[Diagnostic]:
         available = any(name in stream.labels for stream in streams_of(model))
         blind = name not in seen or name in indirect
         if model.maximize and available and name not in scored and blind:
-            message = f"{predictor_of(model, name).side}({name}) makes the predictions"
+            message = f"{model.predictor(name).side}({name}) makes the predictions"
             message += ", but no term shows it a label"
             yield _warning(message, model.maximize[0].span, f"add the term `50 * log q({name})`")
 
@@ -150,13 +150,13 @@ def _large_sums(spec: Spec) -> Iterator[Diagnostic]:
     model, settings = spec.model, spec.settings
     rows = settings.batch
     if model.group_plate and model.domain:
-        rows *= min(settings.groups, _size(model, model.domain))
+        rows *= min(settings.groups, model.variables[model.domain].type.size)
     costs = []
     for term in (term for bound in spec.bounds for term in bound.terms):
         classes = [name for name in term.over if model.variables[name].type.kind == "class"]
         classes = [name for name in classes if settings.estimator_of(name) == "exact"]
         # Beyond 10^18 the figure says nothing more, and would overflow a float.
-        branches = min(math.prod(_size(model, name) for name in classes), 10**18)
+        branches = min(math.prod(model.variables[name].type.size for name in classes), 10**18)
         if branches > 1 and model.level(term.variable) == "row":
             numbers = branches * rows * _activations(model, model.p[term.variable])
             costs.append((4 * numbers / 1e9, branches, term.variable, classes))
@@ -168,15 +168,11 @@ def _large_sums(spec: Spec) -> Iterator[Diagnostic]:
         yield _warning(message, model.variables[classes[0]].span, fix)
 
 
-def _size(model: Model, name: str) -> int:
-    return math.prod(model.variables[name].type.shape or ())
-
-
 def _activations(model: Model, factor: Factor) -> int:
     """A lower limit on the numbers that a factor computes for one row."""
     child = model.variables[factor.child]
     pixels = math.prod(child.type.shape[1:]) if child.type.shape and is_image(child) else 1
-    total = _size(model, factor.child)
+    total = child.type.size
     for stage in factor.stages:
         if stage.name == "mlp":
             total += sum(stage.arguments)

@@ -108,7 +108,7 @@ def _describe(spec: Spec, word: str, source: Source, line: int) -> Iterator[str]
 def _variable(model: Model, name: str, notation: Notation) -> Iterator[str]:
     variable = model.variables[name]
     head = f"{name} := {show(variable.definition)}" if variable.definition else None
-    plates = [plate for plate in model.plates if plate in variable.plates]
+    plates = model.plates_of(name)
     yield (
         f"{head or f'{variable.role} {name}'} : {variable.type}"
         + (f" in {', '.join(plates)}" if plates else "")

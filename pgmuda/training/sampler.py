@@ -83,11 +83,7 @@ class Sampler:
 def _by_domain(spec: Spec) -> bool:
     """Group variables and per-domain batch norm need each block to be one domain."""
     model = spec.model
-    pipelines = [
-        *model.stages.values(),
-        *(f.stages for f in (*model.p.values(), *model.q.values())),
-        *(f.stages for pattern in model.patterns for f in pattern.guide.values()),
-    ]
+    pipelines = [*model.stages.values(), *(factor.stages for factor in model.factors)]
     norms = {stage.options.get("norm") for stages in pipelines for stage in stages}
     return model.group_plate is not None or "domain" in norms
 

@@ -9,7 +9,6 @@ from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.terms.augment import perturbed, read_augment
-from pgmuda.objective.terms.log_q import predictor_of
 from pgmuda.objective.terms.predicted import PredictorTerm
 
 THRESHOLD = 0.9
@@ -27,7 +26,7 @@ class Consistency(PredictorTerm):
         clean, noisy = (self._guess(notation, word) for word in ("clean", "perturbed"))
         if not self.is_class:
             return self.over_rows(notation, f"−{notation.squared_norm(f'{noisy} − {clean}')}")
-        factor = predictor_of(self.model, self.name)
+        factor = self.model.predictor(self.name)
         letter = notation.subscript(factor.side, notation.word("perturbed"))
         score = notation.log(notation.call(letter, clean))
         return self.over_rows(notation, notation.product([notation.word("sure"), score]))

@@ -5,7 +5,6 @@ Generative Models.
 """
 
 from pgmuda.graph import options as o
-from pgmuda.graph.model import Factor, Model
 from pgmuda.graph.schema import Stream
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
@@ -14,12 +13,6 @@ from pgmuda.objective.terms.augment import perturbed, read_augment
 from pgmuda.objective.terms.base import Term
 from pgmuda.objective.weights import ONE
 from pgmuda.syntax.diagnostics import fault
-
-
-def predictor_of(model: Model, name: str) -> Factor:
-    return model.patterns[-1].guide.get(name) or (
-        model.p[name] if name in model.labels else model.q[name]
-    )
 
 
 class LogQ(Term):
@@ -42,20 +35,20 @@ class LogQ(Term):
         return [s for s in super().streams if name in s.labels or name not in self.model.labels]
 
     def formula(self, notation: Notation) -> str:
-        factor = predictor_of(self.model, self.arguments[0])
+        factor = self.model.predictor(self.arguments[0])
         return self.over_rows(notation, notation.log(notation.factor(factor)))
 
     def score(self, planner: Planner) -> Step:
         """The log-probability of each row's true value."""
         name = self.arguments[0]
         predictive = planner.predictive(name, perturbed(planner, self.options.get("augment")))
-        note = planner.notation.log(planner.notation.factor(predictor_of(self.model, name)))
+        note = planner.notation.log(planner.notation.factor(self.model.predictor(name)))
         code, truth = "{0}.log_prob({1})", planner.data(name)
         return planner.step(code, predictive, truth, name=f"log_q_{name}", note=note)
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         parts = self.part(planner.mean_of(self.streams, lambda _: self.score(planner)))
-        factor, words = predictor_of(self.model, self.arguments[0]), planner.vocabulary
+        factor, words = self.model.predictor(self.arguments[0]), planner.vocabulary
         if self.options.get("prior") and factor.stages:
             network = f"{words.method(factor)}_net"
             code = f"rt.log_prior(self.{network}, {self.options['prior']}) / {{rows}}.size"

@@ -7,7 +7,6 @@ from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Step
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.terms.base import Term
-from pgmuda.objective.terms.log_q import predictor_of
 from pgmuda.syntax.diagnostics import fault
 
 
@@ -33,7 +32,7 @@ class PredictorTerm(Term, ABC):
                 raise fault(f"`{self.name}` is shared by rows", span, "name a variable of each row")
 
     def predictor(self, notation: Notation) -> str:
-        return notation.factor(predictor_of(self.model, self.name))
+        return notation.factor(self.model.predictor(self.name))
 
     def prediction(self, planner: Planner) -> Step:
         """Each row's class probabilities or mean, with the labels hidden."""

@@ -13,7 +13,7 @@ from pgmuda.objective.planner import Planner
 from pgmuda.objective.streams import streams_of
 from pgmuda.objective.terms.augment import read_augment
 from pgmuda.objective.terms.elbo import label
-from pgmuda.objective.terms.log_q import LogQ, predictor_of
+from pgmuda.objective.terms.log_q import LogQ
 from pgmuda.objective.terms.sides import if_both_sides, mean_of_sides, unbatched_network
 from pgmuda.objective.weights import ONE
 from pgmuda.syntax.diagnostics import fault
@@ -43,7 +43,7 @@ class Reweight(LogQ):
         check_shapes(self.stages, inputs, None, self.call)
 
     def formula(self, notation: Notation) -> str:
-        score = notation.log(notation.factor(predictor_of(self.model, self.arguments[0])))
+        score = notation.log(notation.factor(self.model.predictor(self.arguments[0])))
         return self.over_rows(notation, notation.product([self._ratio(notation), score]))
 
     def remark(self, notation: Notation) -> str:

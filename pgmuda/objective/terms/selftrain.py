@@ -12,7 +12,6 @@ from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.terms.consistency import THRESHOLD
 from pgmuda.objective.terms.curriculum import CURRICULUM, CurriculumTerm, position
-from pgmuda.objective.terms.log_q import predictor_of
 from pgmuda.objective.vocabulary import ROW, literal
 from pgmuda.syntax.diagnostics import fault
 
@@ -40,7 +39,7 @@ class SelfTrain(CurriculumTerm):
             raise fault(message, self.call.span, "name a variable of each row")
 
     def formula(self, notation: Notation) -> str:
-        side = predictor_of(self.model, self.name).side
+        side = self.model.predictor(self.name).side
         score = notation.log(notation.call(side, self._guess(notation)))
         return self.over_rows(notation, notation.product([notation.word("taken"), score]))
 
