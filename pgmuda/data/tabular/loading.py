@@ -117,7 +117,7 @@ def _given(table: Table, columns: Sequence[str]) -> Mask:
             f"rows with only some of {listed(columns)} count as unlabelled; to use them, "
             "give each column its own label in the spec."
         )
-    return present.all(0)
+    return np.all(present, axis=0)
 
 
 def _hold_out(split: Split, candidates: Mask, share: float, strata: Sequence[Any]) -> Split:
