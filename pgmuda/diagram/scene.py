@@ -16,6 +16,7 @@ from pgmuda.diagram.tidy import find_places
 from pgmuda.diagram.typeset import Text, typeset
 from pgmuda.errors import PgmudaError
 from pgmuda.objective.spec import Spec
+from pgmuda.syntax.source import printable
 
 MAX_NODES, MAX_ARROWS, MAX_PLATES = 60, 200, 20
 MARGIN, PANEL_GAP, CAPTION_GAP = 2, 14, 6
@@ -74,8 +75,7 @@ def build_scene(spec: Spec, view: View) -> Scene:
     for name, side in sides.items():
         own = {name: shapes[name] for name in side.nodes}
         panels.append(Panel(name, own, frames, route(side.arrows, own, frames, box.grown(-2))))
-    title = "".join(char if char.isprintable() else " " for char in spec.model.name)
-    return _arrange(title, panels, box)
+    return _arrange(printable(spec.model.name), panels, box)
 
 
 def bounds(shapes: Mapping[str, Shape], frames: Sequence[Frame]) -> Box:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from attrs import evolve
 
+from pgmuda.emit.plain_text import aligned
 from pgmuda.graph.model import Factor, Model, Plate, Variable
 from pgmuda.graph.networks import read_pipeline
 from pgmuda.graph.scope import Scope
@@ -17,8 +18,6 @@ from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.syntax.printer import show
 
 INDENT = "    "
-WIDEST_COLUMN = 40
-"""A longer cell does not push its neighbours' columns out."""
 MOST_TRIED_SINGLY = 12
 
 
@@ -50,11 +49,17 @@ def _text(spec: Spec, derived: Mapping[str, Factor]) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
-def written_type(variable: Variable) -> str:
+def _written_type(variable: Variable) -> str:
     """Its type, with the sizes that the data gives left open."""
     if variable.sizes:
         return f"{variable.type.kind}[{', '.join(map(show, variable.sizes))}]"
     return variable.type.kind if variable.from_data else str(variable.type)
+
+
+def written_family(factor: Factor) -> str:
+    """What follows `~`, defaults included."""
+    given = ", ".join(f"{name} = {show(value)}" for name, value in factor.given.items())
+    return factor.family.name + (f"({given})" if given else "")
 
 
 def written_network(model: Model, factor: Factor) -> str:
@@ -96,7 +101,7 @@ class _Declarations:
         self._enter(home, by=groups)
         if not groups or variable.sizes or variable.latex:
             crossing = f" in {', '.join(innermost)}" if len(innermost) > 1 else ""
-            head = f"{variable.role:6} {variable.name} : {written_type(variable)}"
+            head = f"{variable.role:6} {variable.name} : {_written_type(variable)}"
             self._add(head + crossing + _as(variable.latex))
 
     def _enter(self, name: str | None, by: bool = False) -> None:
@@ -166,20 +171,21 @@ def _keeps_guides(spec: Spec, derived: Mapping[str, Factor]) -> bool:
         ]
 
     try:
-        return guides(parse_spec(_text(spec, derived), spec.model.schema).model) == guides(
-            spec.model
-        )
+        expanded = parse_spec(_text(spec, derived), spec.model.schema)
     except SpecError:
         return False
+    return guides(expanded.model) == guides(spec.model)
 
 
 def _factors(model: Model, factors: Iterable[Factor]) -> list[str]:
     def cells(factor: Factor) -> list[str]:
         arrow = f"{', '.join(factor.parents)} → " if factor.parents else ""
-        given = ", ".join(f"{name} = {show(value)}" for name, value in factor.given.items())
         network = written_network(model, factor)
-        family = factor.family.name + (f"({given})" if given else "")
-        return [arrow + factor.child, f"~ {family}", f"via {network}" if network else ""]
+        return [
+            arrow + factor.child,
+            f"~ {written_family(factor)}",
+            f"via {network}" if network else "",
+        ]
 
     return aligned(map(cells, factors), gap="  ")
 
@@ -204,16 +210,6 @@ def _bindings(bindings: Mapping[str, t.Binding], keyword: str = "") -> list[str]
         [keyword + name, f"= {show(binding.value)}{_as(binding.latex)}"]
         for name, binding in bindings.items()
     )
-
-
-def aligned(rows: Iterable[list[str]], gap: str = " ") -> list[str]:
-    """The rows of a table, with their columns padded."""
-    table = list(rows)
-    widths = [
-        max((len(cell) for cell in column if len(cell) <= WIDEST_COLUMN), default=0)
-        for column in zip(*table, strict=True)
-    ]
-    return [gap.join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
 def _block(keyword: str, lines: list[str]) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from attrs import evolve
 
 from pgmuda.emit.costs import training_costs
-from pgmuda.emit.expand import aligned, written_network
-from pgmuda.emit.maths import wrapped
+from pgmuda.emit.expand import written_network
+from pgmuda.emit.plain_text import aligned, wrapped
 from pgmuda.graph.independence import PRIME, implied_independences, omitted_dependences
 from pgmuda.graph.model import Model
 from pgmuda.graph.query import DATA, ask

@@ -1,6 +1,5 @@
 """A spec's maths as text, LaTeX, Markdown or JSON."""
 
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,11 +7,11 @@ from pgmuda.emit.breaking import Breaker
 from pgmuda.emit.document import Display, document
 from pgmuda.emit.latex_display import COLUMN, aligned_rows, environment
 from pgmuda.emit.latex_notation import LatexNotation
+from pgmuda.emit.plain_text import TEXT_WIDTH, wrapped
 from pgmuda.emit.symbols import latex_text
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.spec import Spec
 
-TEXT_WIDTH = 88
 NOTEBOOK_WIDTH = 450
 """In points."""
 
@@ -78,17 +77,6 @@ def markdown(spec: Spec, steps: bool = False) -> str:
                 part = f"$$\n\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n$$"
             blocks.append(part)
     return "\n\n".join(blocks) + "\n"
-
-
-def wrapped(prose: str, indent: str = "  ", hanging: str = "") -> list[str]:
-    return textwrap.wrap(
-        prose,
-        TEXT_WIDTH,
-        initial_indent=indent,
-        subsequent_indent=indent + hanging,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
 
 
 def _text_display(display: Display) -> Iterator[str]:

@@ -20,7 +20,7 @@ GREEK_COMMANDS = {
 _SPELLED = {word: letter for letter, word in GREEK_COMMANDS.items()}
 # TeX has no commands for the Greek letters that look like Latin ones.
 _LOOKALIKES = str.maketrans("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo")
-_ACCENTS = {"hat": "hat", "bar": "bar", "tilde": "tilde"}
+_ACCENTS = ("hat", "bar", "tilde")
 _TEXT_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u0307\u0304", "`'^~\".=", strict=True))
 _TEXT = {
     **{char: "\\" + char for char in "_%&#${}"},
@@ -51,7 +51,7 @@ def latex_name(name: str, *, bold: bool = False) -> str:
     head, *below = name.split("_")
     if not head or not all(below):
         return _letters(name, "mathit", bold)
-    accent = _ACCENTS[below.pop()] if below and below[-1] in _ACCENTS else None
+    accent = below.pop() if below and below[-1] in _ACCENTS else None
     head, suffix = _split(head)
     base = _letters(head, "mathit", bold)
     if len(head) > 1 and (accent or any(len(part) > 1 and not part.isdigit() for part in below)):

@@ -10,7 +10,7 @@ from pgmuda.graph.families import POSTERIOR
 from pgmuda.graph.model import Factor, Model, Stage
 from pgmuda.graph.networks import STAGES
 from pgmuda.syntax import tree as t
-from pgmuda.syntax.names import GREEK_WORDS
+from pgmuda.syntax.names import spelled_out
 
 ROW = "row number"
 """Stands among a factor's inputs for each row's position in the data. No variable has a space."""
@@ -31,8 +31,7 @@ class Namespace:
         self.taken = {*keyword.kwlist, *taken}
 
     def fresh(self, hint: str) -> str:
-        spelled = "".join(GREEK_WORDS.get(letter, letter) for letter in hint)
-        plain = unicodedata.normalize("NFKD", spelled).encode("ascii", "ignore").decode()
+        plain = unicodedata.normalize("NFKD", spelled_out(hint)).encode("ascii", "ignore").decode()
         # Two leading underscores would be mangled inside a class.
         stem = re.sub(r"\W+", "_", plain).strip("_") or "v"
         stem = f"v{stem}" if stem[0].isdigit() else stem

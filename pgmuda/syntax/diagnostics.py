@@ -8,7 +8,7 @@ from attrs import define, field, frozen
 from rich.cells import cell_len
 
 from pgmuda.errors import PgmudaError
-from pgmuda.syntax.source import Span
+from pgmuda.syntax.source import Span, printable
 
 SHOWN_COLUMNS = 120
 MAX_FAULTS = 100
@@ -26,17 +26,12 @@ class Diagnostic:
         lines = span.source.text.split("\n")
         line = lines[span.line - 1] if span.line <= len(lines) else ""
         start = max(0, span.column - SHOWN_COLUMNS // 2) if len(line) > SHOWN_COLUMNS else 0
-        shown = _printable(line[start : start + SHOWN_COLUMNS])
+        shown = printable(line[start : start + SHOWN_COLUMNS])
         first = span.column - 1 - start
         marked = shown[first : span.end_column - 1 - start if span.end_line == span.line else None]
         parts = [f"{span}: {self.severity}: {self.message}", f"    {shown}".rstrip()]
         parts.append("    " + " " * cell_len(shown[:first]) + "^" * max(1, cell_len(marked)))
-        return "\n".join(map(_printable, [*parts, f"  fix: {self.fix}"] if self.fix else parts))
-
-
-def _printable(text: str) -> str:
-    """A spec's control characters must not reach a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+        return "\n".join(map(printable, [*parts, f"  fix: {self.fix}"] if self.fix else parts))
 
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -26,6 +26,11 @@ def canonical(text: str) -> str:
     return GREEK.get(stem, stem) + underscore + rest
 
 
+def spelled_out(name: str) -> str:
+    """With a word for each Greek letter."""
+    return "".join(GREEK_WORDS.get(letter, letter) for letter in name)
+
+
 def suggest_name(word: str, known: Iterable[str], otherwise: str) -> str:
     """Like `suggest`, but `lamda` is near `λ`."""
     spellings = [(name, GREEK_WORDS.get(name, name)) for name in known]

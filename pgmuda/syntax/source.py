@@ -50,3 +50,8 @@ class Span:
 
 
 NOWHERE = Span(Source("<derived>", ""), 1, 1, 1, 1)
+
+
+def printable(text: str) -> str:
+    """With a space for each control character, which must not reach a terminal or a file."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from attrs import define, evolve, field
 
+from pgmuda.emit.expand import written_family
 from pgmuda.graph.layers import find_base
 from pgmuda.graph.model import Factor, Model
 from pgmuda.objective.notation import Notation
@@ -119,8 +120,7 @@ def _variable(model: Model, name: str, notation: Notation) -> Iterator[str]:
 
 
 def _factor(factor: Factor, notation: Notation) -> str:
-    given = ", ".join(f"{key} = {show(value)}" for key, value in factor.given.items())
-    text = f"{notation.factor(factor)} ~ {factor.family.name}" + (f"({given})" if given else "")
+    text = f"{notation.factor(factor)} ~ {written_family(factor)}"
     text += f" via {show(factor.via)}" if factor.via else ""
     return text + "  # derived" * factor.derived
 

@@ -14,7 +14,7 @@ from pgmuda.diagram.shapes import CIRCLES, TEXT_MARGIN
 from pgmuda.diagram.spacing import LABEL_INSET, PADDING, Frame
 from pgmuda.diagram.typeset import escaped
 from pgmuda.emit.symbols import latex_text
-from pgmuda.syntax.names import GREEK_WORDS
+from pgmuda.syntax.names import spelled_out
 
 PREAMBLE = (
     r"\usepackage{amsmath,amssymb,bm,tikz}",
@@ -132,8 +132,7 @@ def _identifiers(names: Iterable[str], prefix: str) -> dict[str, str]:
     """Distinct ASCII names, which TikZ takes whatever the document's encoding."""
     ids: dict[str, str] = {}
     for name in names:
-        spelled = "".join(GREEK_WORDS.get(letter, letter) for letter in name)
-        spelled = prefix + (re.sub("[^A-Za-z0-9]+", "-", spelled).strip("-") or "node")
+        spelled = prefix + (re.sub("[^A-Za-z0-9]+", "-", spelled_out(name)).strip("-") or "node")
         while spelled in ids.values():
             spelled += "-2"
         ids[name] = spelled

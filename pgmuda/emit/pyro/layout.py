@@ -4,6 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
+from pgmuda.syntax.source import printable
+
 WIDTH = 88
 INDENT = "    "
 
@@ -16,7 +18,7 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 def docstring(text: str) -> list[str]:
     """Paragraphs are separated by blank lines. Any text stays text."""
-    safe = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    safe = "\n".join(map(printable, text.split("\n")))
     safe = safe.replace("\\", "\\\\").replace('"', '\\"')
     lines = [part for line in safe.split("\n") for part in _fill(line) or [""]]
     if len(lines) == 1:
@@ -25,7 +27,7 @@ def docstring(text: str) -> list[str]:
 
 
 def comment(text: str) -> list[str]:
-    return [f"# {line}" for line in _fill("".join(c if c.isprintable() else " " for c in text))]
+    return [f"# {line}" for line in _fill(printable(text))]
 
 
 def method(signature: str, doc: str, body: Iterable[str]) -> list[str]:
