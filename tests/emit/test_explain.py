@@ -1,4 +1,5 @@
-from pgmuda.cli.explain import count_parameters
+from pgmuda.training.parameters import count_parameters
+
 from pgmuda.emit.costs import training_costs
 from pgmuda.emit.explain import explain
 from pgmuda.graph.layers import shipped_specs
@@ -81,3 +82,11 @@ def test_the_command(cli):
     assert parse_spec(cli("explain", "vdat", "--expand", "--set", "steps=5")[1]).settings.steps == 5
     code, _, error = cli("explain", "vdat", "h ⊥ d", "--expand")
     assert code == 1 and "no query" in error
+
+
+def test_a_backbone_in_a_term_is_not_built():
+    spec = parse_spec(
+        """input x : real[3, 32, 32]; label y : class[2]; domain d : class[2]; x → y
+        maximize { log q(y) - adversary(x → d, via = torchvision("resnet18")) }"""
+    )
+    assert "outside network" in count_parameters(spec)

@@ -1,0 +1,38 @@
+"""How many parameters each part of a spec's module has."""
+
+from collections import Counter
+
+from pgmuda.emit.pyro.module import emit_module
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.spec import Spec
+from pgmuda.training.compiled import build
+from pgmuda.training.trust import imports_of
+
+
+def count_parameters(spec: Spec) -> dict[str, int] | str:
+    """By the module's attributes; or else why they cannot be counted."""
+
+    model = spec.model
+    if not Notation(model).by_rows:
+        return ""
+    if unsized := [n for n, v in model.variables.items() if v.from_data and not v.type.shape]:
+        return f"Give --data to count them: it sets the size of {', '.join(unsized)}."
+    # Building these would run a stranger's code, or download weights.
+    if imports_of(spec) or "rt.Torchvision(" in emit_module(spec):
+        return "Not counted, since that would load an outside network."
+    one_row, two_rows = _counts(spec, rows=1), _counts(spec, rows=2)
+    return {
+        name if count == two_rows[name] else f"{name} (for each row)": count
+        for name, count in one_row.items()
+    }
+
+
+def _counts(spec: Spec, rows: int) -> Counter[str]:
+    import torch
+
+    with torch.device("meta"):
+        module = build(spec, rows)
+    counts: Counter[str] = Counter()
+    for path, parameter in module.named_parameters():
+        counts[path.partition(".")[0]] += parameter.numel()
+    return counts
