@@ -1,11 +1,10 @@
-from pgmuda.training.parameters import count_parameters
-
 from pgmuda.emit.costs import training_costs
 from pgmuda.emit.explain import explain
 from pgmuda.graph.layers import shipped_specs
 from pgmuda.graph.schema import Schema, Type
 from pgmuda.objective.spec import load_spec, parse_spec
 from pgmuda.training.compiled import build
+from pgmuda.training.parameters import count_parameters
 
 SMALL = """
 input x : real[3]; label y : class[4]; latent z : real[2]
