@@ -138,8 +138,8 @@ def _placeholders(coding: Coding, rows: int) -> NDArray[Any]:
     if coding.type.kind == "class":
         return np.zeros(rows, dtype=np.int64)
     share = 1 / coding.shape[-1]
-    value = {"positive": 1.0, "simplex": share, "sticks": share}.get(coding.type.kind, 0.0)
-    return np.full((rows, *coding.shape), value, dtype=np.float32)
+    inside = {"positive": 1.0, "unit": 0.5, "simplex": share, "sticks": share}
+    return np.full((rows, *coding.shape), inside.get(coding.type.kind, 0.0), dtype=np.float32)
 
 
 def _encode_label(coding: Coding, answers: NDArray[Any]) -> NDArray[Any]:

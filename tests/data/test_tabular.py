@@ -200,6 +200,7 @@ def test_declared_types_and_several_variables(mixed):
     ("slot", "options", "message"),
     [
         (Slot("extra", "observed", Type("positive")), {}, "numbers above 0"),
+        (Slot("extra", "observed", Type("unit")), {}, "between 0 and 1"),
         (Slot("cost", "label", Type("count")), {}, "whole numbers"),
         (Slot("n", "observed", Type("binary")), {}, "5 different values"),
         (Slot("mix", "observed", Type("real", (3,))), {}, r"makes it real\[2\]"),

@@ -15,6 +15,7 @@ from pgmuda.errors import DataError
 _LARGEST = 1e18  # its square still fits float32
 _SUPPORTS: dict[str, tuple[Callable[[NDArray[Any]], NDArray[np.bool_]], str]] = {
     "positive": (lambda x: x <= 0, "numbers above 0"),
+    "unit": (lambda x: (x <= 0) | (x >= 1), "numbers between 0 and 1"),
     "count": (lambda x: (x < 0) | (x % 1 > 0), "whole numbers from 0"),
     "binary": (lambda x: (x < 0) | (x > 1) | (x % 1 > 0), "0 and 1"),
     "simplex": (lambda x: x <= 0, "shares above 0"),
