@@ -123,7 +123,7 @@ def _prepare(
     except PgmudaError as error:
         return error
     folder = out / _slug(title) / f"{_slug(entrant.title.split('@')[0])}-{_key(spec, dataset)}"
-    caveats = [line.removeprefix("Note: ") for line in dataset.summary if "don't compare" in line]
+    caveats = list(dataset.caveats)
     if request.target_labels:
         caveats.append(f"training sees {request.target_labels:,} target labels.")
     return _Job(entrant, own, overrides, folder, tuple(caveats))

@@ -99,3 +99,5 @@ class Dataset:
     """Labelled target rows apart from `test`, only for the oracle protocol."""
     slots: tuple[Slot, ...] = ()
     """What it was loaded to fill."""
+    caveats: tuple[str, ...] = ()
+    """Why its scores don't compare with published ones."""

@@ -26,6 +26,13 @@ class Benchmark:
     """Without one, consecutive domains are neighbours."""
     groups: Mapping[str, tuple[str, ...]] = field(factory=dict)
     notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """Why its scores don't compare with published ones."""
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """Both, as lines of a summary."""
+        return *self.notes, *(f"Note: {caveat}" for caveat in self.caveats)
 
 
 def numbered(count: int) -> tuple[str, ...]:

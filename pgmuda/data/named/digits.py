@@ -82,7 +82,7 @@ def pair(source: str, target: str, data_dir: Path | None) -> Benchmark:
         classes=tuple(range(10)),
         train=part % 2 == 0,
         test=part % 2 == 1,
-        notes=("Note: this is an SVHN subset, so scores don't compare with papers.",) * subset,
+        caveats=("this is an SVHN subset, so scores don't compare with papers.",) * subset,
     )
 
 

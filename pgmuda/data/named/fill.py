@@ -36,12 +36,11 @@ def load(name: str, request: Request, slots: Sequence[Slot]) -> Dataset:
         f"targets) and {split.test.sum():,} test rows, in {len(data.domains)} domains "
         f"({len(encoded.codec.targets)} of targets).",
         ", ".join(f"{key}: {coding.type}" for key, coding in encoded.codec.codings.items()),
-        *data.notes,
+        *data.remarks,
     ]
     dataset = encoded.dataset(split, slots, summary)
-    return evolve(
-        dataset, test=evolve(dataset.test, groups=data.groups, true_index=data.true_index)
-    )
+    exam = evolve(dataset.test, groups=data.groups, true_index=data.true_index)
+    return evolve(dataset, test=exam, caveats=data.caveats)
 
 
 def reload(name: str, request: Request, codec: Codec) -> Fresh:
@@ -62,7 +61,7 @@ def reload(name: str, request: Request, codec: Codec) -> Fresh:
         columns["y"] = np.array(data.classes)[data.y[rows]]
     else:
         columns |= zip(_columns("y", data.y), data.y[rows].T, strict=True)
-    summary = (f"{name}: {len(rows):,} test rows in {len(data.domains)} domains.", *data.notes)
+    summary = (f"{name}: {len(rows):,} test rows in {len(data.domains)} domains.", *data.remarks)
     exam = evolve(exam, groups=data.groups, true_index=true_index)
     return Fresh(exam, domains, summary, Origin.of(columns))
 

@@ -79,7 +79,7 @@ def compcars(data_dir: Path | None) -> Benchmark:
             raise ValueError("it needs domains 0 to 29 and labels 0 to 3")
         if not np.isfinite(x).all():
             raise ValueError("some features are not finite")
-    warning = f"Note: {path} is not the released file, so scores don't compare with papers."
+    caveat = f"{path} is not the released file, so scores don't compare with papers."
     return Benchmark(
         x,
         y,
@@ -89,5 +89,5 @@ def compcars(data_dir: Path | None) -> Benchmark:
         classes=_BODIES,
         true_index=grid.astype(np.float64),
         graph=np.abs(grid[:, None] - grid).sum(axis=-1) == 1,
-        notes=() if released else (warning,),
+        caveats=() if released else (caveat,),
     )
