@@ -1,7 +1,7 @@
 """Variational Bayes for a mixture of diagonal Normals, in closed form and with merges.
 
 Each component has a Normal-Gamma prior (Blei and Jordan 2006, Variational Inference for Dirichlet
-Process Mixtures). A merge is kept when it raises the bound (Hughes and Sudderth 2013, Memoized
+Process Mixtures). Merges are judged by the bound (Hughes and Sudderth 2013, Memoized
 Online Variational Inference for Dirichlet Process Mixture Models).
 """
 
@@ -12,8 +12,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-MEAN_STRENGTH, PRECISION_SHAPE, PRECISION_RATE = 0.05, 1.0, 0.2
-"""The components' prior, for points that are standardised."""
+PRECISION_SHAPE = 2.0
+VARIANCES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+"""A component's typical variance along an axis, as a share of all points'. The bound picks one."""
+TOLL = 1.5
+"""What each cluster must add to the bound, in nats, or a stray point would make one of its own."""
 SWEEPS = 12
 EMPTY = 1e-3
 """A component with less than this much of a point is not merged."""
@@ -50,24 +53,36 @@ class WeightPrior:
 
 
 class NormalGamma:
-    """The posterior of components with these counts (...), sums and sums of squares (..., D)."""
+    """The posterior of components with these counts (K,), sums and sums of squares (K, D).
 
-    def __init__(self, counts: Tensor, sums: Tensor, squares: Tensor) -> None:
-        self.counts, self.sums, self.squares = counts, sums, squares
-        self.strength = MEAN_STRENGTH + counts.unsqueeze(-1)
+    Their prior expects the variance `typical`, and means that are spread as the points are.
+    """
+
+    def __init__(self, counts: Tensor, sums: Tensor, squares: Tensor, typical: Tensor) -> None:
+        self.counts, self.sums, self.squares, self.typical = counts, sums, squares, typical
+        self.strength = typical + counts.unsqueeze(-1)
         self.mean = sums / self.strength
         self.shape = PRECISION_SHAPE + counts.unsqueeze(-1) / 2
-        self.rate = PRECISION_RATE + (squares - sums * self.mean) / 2
+        self.rate = PRECISION_SHAPE * typical + (squares - sums * self.mean) / 2
+
+    @classmethod
+    def likeliest(cls, counts: Tensor, sums: Tensor, squares: Tensor) -> "NormalGamma":
+        """With the typical variances, one for each axis, that give the most evidence."""
+        choices = counts.new_tensor(VARIANCES)
+        evidence = cls(counts, sums, squares, choices.view(-1, 1, 1)).log_evidence().sum(1)
+        return cls(counts, sums, squares, choices[evidence.argmax(0)])
 
     @property
     def scale(self) -> Tensor:
         return (self.rate / self.shape).sqrt()
 
     def log_evidence(self) -> Tensor:
-        prior = PRECISION_SHAPE * math.log(PRECISION_RATE) - math.lgamma(PRECISION_SHAPE)
+        """Of each component, along each axis."""
+        prior = PRECISION_SHAPE * (PRECISION_SHAPE * self.typical).log()
+        prior = prior - math.lgamma(PRECISION_SHAPE)
         each = self.shape.lgamma() - self.shape * self.rate.log() + prior
-        each = each + (MEAN_STRENGTH / self.strength).log() / 2
-        return (each - self.counts.unsqueeze(-1) * math.log(2 * math.pi) / 2).sum(-1)
+        each = each + (self.typical / self.strength).log() / 2
+        return each - self.counts.unsqueeze(-1) * math.log(2 * math.pi) / 2
 
     def expected_log_density(self, points: Tensor) -> Tensor:
         """(N, K), up to a constant."""
@@ -85,13 +100,18 @@ class Clustering:
             shares = shares[:, shares.sum(0).argsort(descending=True, stable=True)]
         self.points, self.shares, self.prior = points, shares, prior
         self.counts = shares.sum(0)
-        self.components = NormalGamma(self.counts, shares.T @ points, shares.T @ points.square())
+        sums, squares = shares.T @ points, shares.T @ points.square()
+        self.components = NormalGamma.likeliest(self.counts, sums, squares)
 
     @cached_property
     def bound(self) -> float:
         """On the points' log evidence, with the weights and components integrated out."""
         evidence = self.components.log_evidence().sum() + self.prior.log_evidence(self.counts)
         return float(evidence + torch.special.entr(self.shares).sum())
+
+    @cached_property
+    def merit(self) -> float:
+        return self.bound - TOLL * len(self.shares.argmax(1).unique())
 
     def settled(self) -> "Clustering":
         """After coordinate ascent."""
@@ -111,8 +131,9 @@ class Clustering:
         if not len(pairs):
             return None
         own = self.components
-        joint = NormalGamma(*(part[pairs].sum(1) for part in (own.counts, own.sums, own.squares)))
-        gain = joint.log_evidence() - own.log_evidence()[pairs].sum(1)
+        counts, sums, squares = (part[pairs].sum(1) for part in (own.counts, own.sums, own.squares))
+        joint = NormalGamma(counts, sums, squares, own.typical)
+        gain = (joint.log_evidence() - own.log_evidence()[pairs].sum(1)).sum(1)
         gain += joint.counts.lgamma() - own.counts[pairs].lgamma().sum(1)
         kept, emptied = pairs[gain.argmax()]
         shares = self.shares.clone()
@@ -126,7 +147,7 @@ class Clustering:
         misses = 0
         while misses < 2 and (merged := now.merged()):
             now = merged.settled()
-            best, misses = (now, 0) if now.bound > best.bound else (best, misses + 1)
+            best, misses = (now, 0) if now.merit > best.merit else (best, misses + 1)
         return best
 
 
@@ -146,6 +167,6 @@ def cluster(points: Tensor, shares: Tensor, prior: WeightPrior, seed: int = 0) -
     best = Clustering(points, shares, prior).pruned()
     for generator in (None, torch.Generator().manual_seed(seed)):
         fresh = seeded_shares(points, shares.shape[1], generator)
-        if (rival := Clustering(points, fresh, prior).pruned()).bound > best.bound + 0.5:
+        if (rival := Clustering(points, fresh, prior).pruned()).merit > best.merit + 0.5:
             best = rival
     return best

@@ -42,8 +42,9 @@ class Mixture(nn.Module):
     """Clusters the values of `child`, and writes the result into the model's tables.
 
     `components` gives the child's location and scale for each class of `name`. `weights` gives
-    the classes' logits, or with a `prior` the guide of their latent weights. `memberships` is the
-    class's free guide, and `pool` holds the summaries at which the child's guide is anchored.
+    the parameters named in `gives`: the classes' logits, or with a `prior` those of the guide of
+    their latent weights. `memberships` is the class's free guide, and `pool` holds the summaries
+    at which the child's guide is anchored.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Mixture(nn.Module):
         child: str,
         components: Table,
         weights: Table,
+        gives: tuple[str, ...],
         prior: WeightPrior | None = None,
         memberships: Memberships | None = None,
         pool: Pool | None = None,
@@ -59,6 +61,7 @@ class Mixture(nn.Module):
     ) -> None:
         super().__init__()
         self.name, self.child, self.prior, self.grouped = name, child, prior, grouped
+        self.gives = gives
         self.parts = MixtureParts(components, weights, memberships, pool)
 
     @property
@@ -111,6 +114,10 @@ class Mixture(nn.Module):
     def _weights(self, found: Clustering, survey: Any) -> list[Tensor]:
         sampled = 1 if self.grouped else len(found.points) / len(survey.store)
         posterior = found.prior.posterior(found.counts / sampled)
-        if self.prior is None:
-            return [(posterior[0] / posterior.sum()).log()]
-        return list(posterior.T if self.prior.sticks else posterior)
+        values = {
+            "logits": posterior[0].log(),
+            "concentration": posterior[0],
+            "concentration1": posterior[:, 0],
+            "concentration0": posterior[:, -1],
+        }
+        return [values[name] for name in self.gives]

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load, save
 from torch.testing import assert_close
 
-from pgmuda.runtime.pooling import Pool
+from pgmuda.runtime.pooling import Pool, normal_product
 from pgmuda.runtime.spaces import Classes, Real
 
 KINDS = ["mean", "deepset", "transport"]
@@ -128,3 +128,11 @@ def test_bad_rows_are_refused():
         pool.refresh([torch.zeros(2, 1)], torch.tensor([0, 0]))
     with pytest.raises(ValueError, match="aren't finite"):
         pool.refresh([torch.full((2, 1), torch.nan)], torch.tensor([0, 1]))
+
+
+def test_normal_product_is_the_normalised_product_of_the_densities():
+    normal, grid = torch.distributions.Normal, torch.linspace(-9, 9, 4001)
+    weights = (normal(1.0, 2.0).log_prob(grid) + normal(-1.0, 0.5).log_prob(grid)).softmax(0)
+    loc, scale = normal_product(normal(1.0, 2.0), torch.tensor(-1.0), torch.tensor(0.5))
+    torch.testing.assert_close(loc, weights @ grid)
+    torch.testing.assert_close(scale**2, weights @ (grid - loc) ** 2)

@@ -18,6 +18,7 @@ def add_mixture(words: Vocabulary, mixture: Mixture, owned: Mapping[object, list
     options = {
         "components": f"self.{module(mixture.components)}",
         "weights": f"self.{module(mixture.weights)}",
+        "gives": literal(mixture.weights.learned),
     }
     if mixture.concentration is not None:
         sticks = model.variables[mixture.weights.child].type.kind == "sticks"
