@@ -1,6 +1,7 @@
 """Times pgmuda and its peers, and prints one table of the results against their bars."""
 
 import argparse
+import multiprocessing
 import os
 import platform
 from collections.abc import Callable, Generator, Iterator
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from benchmarks.speed import commands
-from benchmarks.speed.timing import apart
+from benchmarks.speed.timing import LONGEST_SECONDS, apart
 
 PEERS = {
     "parallel": "Pyro, parallel",
@@ -74,8 +75,12 @@ def peers(
     for peer, least in bars.items():
         if peer == "numpyro" and not find_spec("numpyro"):
             yield Row(f"… {PEERS[peer]}", "unmeasured: install the `bench` extra")
-        else:
+            continue
+        try:
             times[peer] = setup.step(peer, name, device)[0]
+        except multiprocessing.TimeoutError:
+            yield Row(f"… {PEERS[peer]}", f"unmeasured: no answer in {LONGEST_SECONDS} s")
+        else:
             yield beside(f"… {PEERS[peer]}", times[peer], ours, least)
     return times
 

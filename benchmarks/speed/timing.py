@@ -4,17 +4,17 @@ import pkgutil
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
 
 FEWEST_REPEATS = 3
+LONGEST_SECONDS = 300
 
 
 def apart(function: str, *args: Any, **kwargs: Any) -> Any:
     """Call "module:function" in a new process, which inherits no threads, memory or imports."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_call, function, args, kwargs).result()
+    with get_context("spawn").Pool(1) as pool:
+        return pool.apply_async(_call, (function, args, kwargs)).get(LONGEST_SECONDS)
 
 
 def _call(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# With a pool of two threads, JAX 0.10 hangs on VDAT's step.
+os.environ.setdefault("PJRT_NPROC", str(max(8, os.cpu_count() or 1)))
 
 import jax
 import numpyro
