@@ -7,6 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from pgmuda.analysis.comparison import Cell, Column, Comparison, Row
+from pgmuda.data.write import inert
 from pgmuda.emit.symbols import latex_text
 
 _UNITS = {"accuracy": "accuracy", "squared_error": "error", "elbo": "ELBO"}
@@ -47,7 +48,7 @@ def as_csv(table: Comparison) -> str:
     writer.writerow(names.split())
     for row in table.rows:
         for column, cell in row.cells.items():
-            where = [_inert(row.title), _inert(column.task.title), column.part, column.metric]
+            where = [inert(row.title), inert(column.task.title), column.part, column.metric]
             scores = [cell.median, cell.low, cell.high, cell.seeds, cell.failed, cell.collapsed]
             writer.writerow([*where, row.origin, str(row.ceiling).lower(), *scores, cell.remark])
     return text.getvalue()
@@ -102,8 +103,3 @@ def _markdown_text(text: str) -> str:
     # An underscore between letters or digits marks nothing up.
     marks = r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])"
     return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

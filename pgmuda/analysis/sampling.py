@@ -129,6 +129,5 @@ def _encode(trained: Trained, name: str, value: Any) -> Tensor:
     if not (np.abs(numbers) < np.finfo(np.float32).max).all() or not holds(numbers):
         raise PgmudaError(f"the entries of `{name}` must be {needs}, but got `{value}`")
     if coding:
-        center, scale = np.array([(item.center, item.scale) for item in coding.fields]).T
-        numbers = (numbers - center) / scale
+        numbers = coding.scaled(numbers)
     return torch.tensor(numbers, dtype=torch.get_default_dtype())

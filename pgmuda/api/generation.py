@@ -14,7 +14,7 @@ from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Rows
 from pgmuda.data.pictures import is_picture, write_grid
 from pgmuda.data.tabular.domains import named_domains
-from pgmuda.data.write import check_output, write_table
+from pgmuda.data.write import write_table
 from pgmuda.errors import DataError, PgmudaError
 from pgmuda.training.trained import Trained
 
@@ -39,8 +39,7 @@ class Generated:
         if self.images is not None:
             write_grid(self.images, path, self.inputs)
         else:
-            check_output(path, self.inputs)
-            write_table(self.columns, path)
+            write_table(self.columns, path, self.inputs)
 
 
 def translated(
@@ -101,10 +100,8 @@ def _columns(codec: Codec, values: Mapping[str, NDArray[Any]]) -> dict[str, NDAr
         if name not in codec.codings:
             columns[codec.domain_column or name] = np.asarray(codec.domains)[encoded]
         elif not codec.codings[name].image:
-            cells, titles = (
-                codec.decode(name, encoded).reshape(len(encoded), -1),
-                codec.columns(name),
-            )
+            cells = codec.decode(name, encoded).reshape(len(encoded), -1)
+            titles = codec.columns(name)
             if len(titles) != cells.shape[1]:
                 titles = tuple(f"{titles[0]}_{place}" for place in range(cells.shape[1]))
             # Columns of numbers and of text come back as one array of objects.

@@ -30,7 +30,7 @@ def index(
 ) -> None:
     """Show each domain's inferred index with its spread and cluster, new domains included."""
     from pgmuda.analysis.index_plot import FORMATS, plot_indices
-    from pgmuda.data.write import check_output, write_table
+    from pgmuda.data.write import write_table
 
     format_ = output.suffix.lower().removeprefix(".") if output else None
     if format_ not in (None, *FORMATS, "csv", "tsv", "parquet"):
@@ -43,10 +43,8 @@ def index(
             output.parent.mkdir(parents=True, exist_ok=True)
             output.write_bytes(plot_indices(found, format_))
         else:
-            check_output(
-                output, [*run.trained.manifest.files, *(fresh.origin.files if fresh else ())]
-            )
-            write_table(found.columns(), output)
+            inputs = [*run.trained.manifest.files, *(fresh.origin.files if fresh else ())]
+            write_table(found.columns(), output, inputs)
         typer.echo(f"Wrote {output}")
 
 

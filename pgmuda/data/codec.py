@@ -57,6 +57,11 @@ class Coding:
         """Whether one column holds a whole array in each row."""
         return len(self.shape) > 1
 
+    def scaled(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """From the data's own units, for a variable that has one number in each column."""
+        center, scale = np.array([(item.center, item.scale) for item in self.fields]).T
+        return (numbers - center) / scale
+
     def split(self, encoded: NDArray[Any]) -> list[tuple[Field, NDArray[Any]]]:
         """Each field with its slice of the last axis."""
         widths = [1 if self.type.kind == "binary" else item.width for item in self.fields]

@@ -95,7 +95,8 @@ class Encoded:
             if name in self.answers:
                 answers = self.answers[name][members]
                 known[name] = visible[members] & is_known(answers)
-                values[name][known[name]] = _encode_label(coding, answers[known[name]])
+                given, is_class = answers[known[name]], coding.type.kind == "class"
+                values[name][known[name]] = given if is_class else coding.scaled(given)
         return Rows(values, known, domain[members], target[members])
 
     def exam(self, members: Index, domain: Index, target: Mask) -> Exam:
@@ -107,16 +108,16 @@ class Encoded:
         order = np.random.default_rng(0).permutation(np.flatnonzero(split.train))
         order = order[np.argsort(split.domain[order], kind="stable")]
         train = self.rows(order, split.domain, split.target, split.visible)
-        test, validation = (
-            None if mask is None else self.exam(np.flatnonzero(mask), split.domain, split.target)
-            for mask in (split.test, split.validation)
-        )
-        assert test is not None
+
+        def exam(mask: Mask) -> Exam:
+            return self.exam(np.flatnonzero(mask), split.domain, split.target)
+
+        validation = None if split.validation is None else exam(split.validation)
         types = {name: coding.type for name, coding in self.codec.codings.items()}
         types |= {slot.name: self._domain_type(slot) for slot in slots if slot.role == "domain"}
         schema = Schema(self.codec.name, types, tuple(train.streams()))
         lines = (*summary, *split.notes)
-        return Dataset(train, test, self.codec, schema, lines, validation, tuple(slots))
+        return Dataset(train, exam(split.test), self.codec, schema, lines, validation, tuple(slots))
 
     def _domain_type(self, slot: Slot) -> Type:
         found = Type("class", (len(self.codec.domains),))
@@ -140,10 +141,3 @@ def _placeholders(coding: Coding, rows: int) -> NDArray[Any]:
     share = 1 / coding.shape[-1]
     inside = {"positive": 1.0, "unit": 0.5, "simplex": share, "sticks": share}
     return np.full((rows, *coding.shape), inside.get(coding.type.kind, 0.0), dtype=np.float32)
-
-
-def _encode_label(coding: Coding, answers: NDArray[Any]) -> NDArray[Any]:
-    if coding.type.kind == "class":
-        return answers
-    center, scale = np.array([(item.center, item.scale) for item in coding.fields]).T
-    return (answers - center) / scale

@@ -26,8 +26,10 @@ def write_predictions(fresh: Fresh, new_columns: Mapping[str, ArrayLike], path: 
     _write([fresh.origin, Origin.of(new_columns)], Path(path))
 
 
-def write_table(columns: Mapping[str, ArrayLike], path: Path | str) -> None:
-    check_output(path)
+def write_table(
+    columns: Mapping[str, ArrayLike], path: Path | str, inputs: Sequence[Path] = ()
+) -> None:
+    check_output(path, inputs)
     _check_lengths(columns, len(np.asarray(next(iter(columns.values())))))
     _write([Origin.of(columns)], Path(path))
 
@@ -62,9 +64,9 @@ def _write(parts: Sequence[Origin], path: Path) -> None:
                 relation.create_view(f"part{number}")
                 for column, kind in zip(relation.columns, relation.types, strict=True):
                     cell = f"part{number}.{column}"
-                    cells.append(_inert(cell) if separator and kind == "VARCHAR" else cell)
+                    cells.append(_inert_sql(cell) if separator and kind == "VARCHAR" else cell)
             if separator:
-                names = ["'" + name if re.search(_FORMULA, name) else name for name in names]
+                names = [inert(name) for name in names]
             select = ", ".join(
                 f"{cell} AS {_quote(name)}" for cell, name in zip(cells, names, strict=True)
             )
@@ -81,8 +83,13 @@ def _write(parts: Sequence[Origin], path: Path) -> None:
         ) from error
 
 
-def _inert(cell: str) -> str:
-    """SQL that puts an apostrophe before text that a spreadsheet would run."""
+def inert(text: str) -> str:
+    """With an apostrophe before text that a spreadsheet would run."""
+    return f"'{text}" if re.search(_FORMULA, text) else text
+
+
+def _inert_sql(cell: str) -> str:
+    """`inert` for a column, whose signed numbers stay numbers."""
     return (
         f"CASE WHEN regexp_matches({cell}, '{_FORMULA}') "
         f"AND NOT regexp_full_match({cell}, '{_NUMBER}') THEN '''' || {cell} ELSE {cell} END"

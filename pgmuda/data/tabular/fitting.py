@@ -154,9 +154,10 @@ def _fit_reals(table: Table, slot: Slot, binding: Binding, rows: Mask) -> list[F
         elif told == "class" or (not told and feature_is_class(table, column, rows)):
             fields.append(_fit_categories(table, column, told == "class", rows))
         else:
-            numbers = table.numbers(column, rows)[rows]
-            known = numbers[~np.isnan(numbers)]
-            item = _standardized(Field(column, flag=not sized and len(known) < len(numbers)), known)
+            known = table.known_numbers(column, rows)
+            item = _standardized(
+                Field(column, flag=not sized and len(known) < int(rows.sum())), known
+            )
             item = evolve(item, fill=item.center)
             fields.append(item if slot.standardize else evolve(item, center=0.0, scale=1.0))
     left_out = listed(f"`{column}` ({reason})" for column, reason in useless.items())
@@ -171,8 +172,7 @@ def _fit_reals(table: Table, slot: Slot, binding: Binding, rows: Mask) -> list[F
 
 
 def _fit_amount(table: Table, slot: Slot, column: str, rows: Mask) -> Field:
-    numbers = table.numbers(column, rows)[rows]
-    known = numbers[~np.isnan(numbers)]
+    known = table.known_numbers(column, rows)
     if len(np.unique(known)) < 2:
         raise DataError(
             f"the label `{column}` doesn't vary among the training rows, so there is nothing to "

@@ -25,8 +25,7 @@ def label_is_class(table: Table, column: str, rows: Mask) -> bool:
     """Few small whole numbers are classes. Other whole numbers that could be are refused."""
     if not table.is_numeric(column, rows):
         return True
-    values = np.unique(table.numbers(column, rows)[rows])
-    values = values[~np.isnan(values)]
+    values = np.unique(table.known_numbers(column, rows))
     if (values != np.round(values)).any():
         return False
     if len(values) <= 2:
@@ -70,11 +69,10 @@ def _refuse_units(table: Table, column: str, rows: Mask) -> None:
 def why_useless(table: Table, column: str, rows: Mask) -> str | None:
     """Why a model is better off without this column, if it is."""
     if table.is_numeric(column, rows):
-        numbers = table.numbers(column, rows)[rows]
-        known = numbers[~np.isnan(numbers)]
+        known = table.known_numbers(column, rows)
         if not len(known):
             return "empty"
-        if known.min() == known.max() and len(known) == len(numbers):
+        if known.min() == known.max() and len(known) == rows.sum():
             return "constant"
         if (known != np.round(known)).any():
             return None

@@ -82,6 +82,11 @@ class Table:
             return np.where(infinite, np.nan, cells)
         return np.asarray(cells)
 
+    def known_numbers(self, column: str, rows: Mask) -> NDArray[Any]:
+        """Those of `rows` that are not missing."""
+        numbers = self.numbers(column, rows)[rows]
+        return numbers[~np.isnan(numbers)]
+
     def _mark(self, column: str, cells: Text, rows: Mask) -> str:
         mark = cells.decimal or decimal_mark(cells.counts(rows))
         if mark == ",":
