@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Sets, SpecNames, data_request, open_spec, report, uses
+from pgmuda.cli.options import Sets, SpecNames, data_request, open_spec, uses
+from pgmuda.cli.output import tell, tell_error
 from pgmuda.errors import PgmudaError
 
 if TYPE_CHECKING:
@@ -32,11 +33,11 @@ def check(
                 check_variants(spec)
             warnings = find_warnings(spec)
         except PgmudaError as error:
-            report(error)
+            tell_error(error)
             failed = True
             continue
         for warning in warnings:
-            typer.echo(warning, err=True)
+            tell(warning)
         if strict and warnings:
             failed = True
         else:

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Device, Output, Sets, SpecNames, data_request, pairs, uses, write
+from pgmuda.cli.options import (
+    Device,
+    Output,
+    Sets,
+    SpecNames,
+    Steps,
+    data_request,
+    overrides,
+    uses,
+)
+from pgmuda.cli.output import tell, write
 from pgmuda.errors import PgmudaError
 
 if TYPE_CHECKING:
@@ -29,7 +39,7 @@ def compare(
     specs: SpecNames,
     request: Request | None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="Runs seeds 0 to N − 1.")] = 3,
-    steps: Annotated[int | None, typer.Option(min=1, help="Default: each spec's.")] = None,
+    steps: Steps = None,
     sets: Sets = None,
     device: Device = None,
     format_: Annotated[
@@ -55,15 +65,15 @@ def compare(
         table = run_comparison(
             specs,
             [evolve(request, data=data) for data in every],
-            pairs(sets) | ({"steps": str(steps)} if steps else {}),
+            overrides(sets, steps),
             seeds=seeds,
             device=device,
             out=out,
             published=published,
-            tell=lambda message: typer.echo(message, err=True),
+            tell=tell,
         )
     except KeyboardInterrupt:
-        typer.echo("Stopped. Repeat the command to continue.", err=True)
+        tell("Stopped. Repeat the command to continue.")
         raise typer.Exit(130) from None
     chosen = format_ or _BY_SUFFIX.get(output.suffix if output else "", TableFormat.markdown)
     write(FORMATS[chosen](table), output)

@@ -6,6 +6,7 @@ import typer
 
 from pgmuda.cli.completion import data_names
 from pgmuda.cli.options import DataDir
+from pgmuda.cli.output import plain_console
 
 
 def data(
@@ -17,7 +18,6 @@ def data(
 ) -> None:
     """List the named data sets, or fetch some and print where their files are."""
     from rich import box
-    from rich.console import Console
     from rich.table import Table
 
     from pgmuda.data.named import fetch, listing
@@ -30,6 +30,6 @@ def data(
     for entry in listing(data_dir):
         present = "here" if entry.present else "to fetch"
         table.add_row(entry.name, present, entry.description, entry.credit)
-    console = Console(markup=False, highlight=False)
+    console = plain_console()
     console.print(table)
     console.print("Digit sets are used in pairs, as in --data mnist:usps.")

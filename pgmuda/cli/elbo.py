@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Output, Sets, SpecName, data_request, open_spec, uses, write
+from pgmuda.cli.options import Output, Sets, SpecName, data_request, open_spec, uses
+from pgmuda.cli.output import write
 from pgmuda.errors import PgmudaError
 
 if TYPE_CHECKING:

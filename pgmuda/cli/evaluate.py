@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import AsDomain, new_data_request, open_run, uses
+from pgmuda.cli.output import tell
 from pgmuda.errors import PgmudaError
 
 if TYPE_CHECKING:
@@ -33,12 +34,11 @@ def evaluate(
     else:
         fresh = run.read(request, as_domain=as_domain)
         for line in fresh.summary:
-            typer.echo(line, err=True)
+            tell(line)
         if any(path.resolve() in manifest.files for path in fresh.origin.files):
-            typer.echo(
+            tell(
                 "The run was trained on this file, so its source scores are training scores. "
-                "Leave --data out to score the held-out rows.",
-                err=True,
+                "Leave --data out to score the held-out rows."
             )
         metrics, targets = run.evaluate(fresh), fresh.targets
     if as_json:

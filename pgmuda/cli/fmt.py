@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pgmuda.cli.options import report
+from pgmuda.cli.output import tell_error
 from pgmuda.errors import PgmudaError
 from pgmuda.files import replacing
 from pgmuda.syntax.source import Source
@@ -29,7 +29,7 @@ def fmt(
         try:
             failed |= _format(path, check) and check
         except PgmudaError as error:
-            report(error)
+            tell_error(error)
             failed = True
     raise typer.Exit(failed)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import new_data_request, open_run, uses
+from pgmuda.cli.output import plain_console
 from pgmuda.errors import PgmudaError
 from pgmuda.syntax.names import canonical
 
@@ -50,7 +51,6 @@ def index(
 
 def _print(found: Indices) -> None:
     from rich import box
-    from rich.console import Console
     from rich.table import Table
 
     headings, rows = found.readout()
@@ -59,7 +59,7 @@ def _print(found: Indices) -> None:
         column.justify = "right"
     for row in rows:
         table.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = plain_console()
     console.print(table)
     for line in found.agreement_lines():
         console.print(line, soft_wrap=True)

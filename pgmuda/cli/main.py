@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -17,6 +18,7 @@ from pgmuda.cli.explain import explain
 from pgmuda.cli.fmt import fmt
 from pgmuda.cli.index import index
 from pgmuda.cli.lsp import lsp
+from pgmuda.cli.output import tell, tell_error
 from pgmuda.cli.predict import predict
 from pgmuda.cli.render import render
 from pgmuda.cli.report import report
@@ -25,29 +27,17 @@ from pgmuda.cli.train import train
 from pgmuda.cli.translate import translate
 from pgmuda.cli.tune import tune
 from pgmuda.errors import PgmudaError
-from pgmuda.syntax.diagnostics import SpecError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
-app.command(rich_help_panel="Specs")(check)
-app.command(rich_help_panel="Specs")(elbo)
-app.command(rich_help_panel="Specs")(explain)
-app.command(rich_help_panel="Specs")(render)
-app.command("compile", rich_help_panel="Specs")(compile_)
-app.command(rich_help_panel="Specs")(fmt)
-app.command(rich_help_panel="Specs")(lsp)
-
-
-app.command(rich_help_panel="Runs")(train)
-app.command(rich_help_panel="Runs")(predict)
-app.command(rich_help_panel="Runs")(evaluate)
-app.command(rich_help_panel="Runs")(report)
-app.command(rich_help_panel="Runs")(translate)
-app.command(rich_help_panel="Runs")(sample)
-app.command(rich_help_panel="Runs")(index)
-app.command(rich_help_panel="Data")(data)
-app.command(rich_help_panel="Runs")(compare)
-app.command(rich_help_panel="Runs")(tune)
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Specs": (check, elbo, explain, render, compile_, fmt, lsp),
+    "Runs": (train, predict, evaluate, report, translate, sample, index, compare, tune),
+    "Data": (data,),
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
 
 
 def _version(asked: bool) -> None:
@@ -73,14 +63,9 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(100_000)
     try:
         app(arguments, prog_name="pgmuda")
-    except SpecError as error:
-        _fail(str(error))
     except PgmudaError as error:
-        _fail(f"error: {error}")
+        tell_error(error)
+        sys.exit(1)
     except OSError as error:
-        _fail(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
-
-
-def _fail(message: str) -> None:
-    typer.echo(message, err=True)
-    sys.exit(1)
+        tell(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(1)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pgmuda.cli.completion import data_names, spec_names
+from pgmuda.cli.output import tell
 from pgmuda.errors import PgmudaError
-from pgmuda.syntax.diagnostics import SpecError
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -31,6 +31,12 @@ Sets = Annotated[
     typer.Option("--set", metavar="K=V", help="Override a constant, a network or a setting."),
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to stdout.")]
+GeneratedPath = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="A .png or a table. Default: in the run folder."),
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
+Steps = Annotated[int | None, typer.Option(min=1, help="Default: the spec's.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: CUDA if present.")]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, such as runs/latest.")]
 Trust = Annotated[
@@ -172,6 +178,14 @@ def pairs(values: list[str] | None, flag: str = "--set") -> dict[str, str]:
     return {name.strip(): rest for name, _, rest in (v.partition("=") for v in values or ())}
 
 
+def overrides(sets: list[str] | None, steps: int | None) -> dict[str, str]:
+    return pairs(sets) | ({"steps": str(steps)} if steps else {})
+
+
+def missing_data(command: str) -> PgmudaError:
+    return PgmudaError(f"{command} needs --data: a file, a folder, or a name from `pgmuda data`")
+
+
 def open_spec(name: str, request: Request | None, sets: list[str] | None) -> Spec:
     """The spec, with the types that its data settles."""
     if request is not None:
@@ -192,19 +206,5 @@ def open_run(run: RunPath, device: Device = None, trust: Trust = False) -> Run:
 
     opened = load_run(run, device, trust)
     if "oracle" in opened.metrics:
-        typer.echo("Note: an oracle chose this run's weights, by labelled target rows.", err=True)
+        tell("Note: an oracle chose this run's weights, by labelled target rows.")
     return opened
-
-
-def report(error: PgmudaError) -> None:
-    """Print an error, for a command that goes on to its next spec."""
-    typer.echo(error if isinstance(error, SpecError) else f"error: {error}", err=True)
-
-
-def write(text: str, output: Path | None) -> None:
-    if output is None:
-        typer.echo(text, nl=False)
-    elif output.suffix == ".pgm" and output.exists():
-        raise PgmudaError(f"{output} is a spec, and would be lost. Choose another name.")
-    else:
-        output.write_text(text, encoding="utf-8")

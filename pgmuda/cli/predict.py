@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import AsDomain, Device, RunPath, Trust, new_data_request, open_run, uses
-from pgmuda.errors import PgmudaError
+from pgmuda.cli.options import (
+    AsDomain,
+    Device,
+    RunPath,
+    Trust,
+    missing_data,
+    new_data_request,
+    open_run,
+    uses,
+)
+from pgmuda.cli.output import tell
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -28,12 +37,12 @@ def predict(
     from pgmuda.training.folder import HISTORY
 
     if request.data is None:
-        raise PgmudaError("predict needs --data: a file, a folder, or a name from `pgmuda data`")
+        raise missing_data("predict")
     check_output(output)
     run = open_run(folder, device, trust)
     fresh = run.read(request, as_domain=as_domain)
     check_output(output, (*fresh.origin.files, *run.trained.manifest.files, folder / HISTORY))
     for line in fresh.summary:
-        typer.echo(line, err=True)
+        tell(line)
     write_predictions(fresh, run.predict(fresh), output)
     typer.echo(f"Wrote {len(fresh.exam.rows):,} predictions to {output}")

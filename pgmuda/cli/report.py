@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import new_data_request, open_run, uses
+from pgmuda.cli.output import tell
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -24,7 +25,5 @@ def report(
 ) -> None:
     """Write one HTML file with a run's model, scores, curves, errors and latents."""
     data = None if request.data is None else request
-    path = run.report(
-        output, data, data_dir=request.data_dir, tell=lambda line: typer.echo(line, err=True)
-    )
+    path = run.report(output, data, data_dir=request.data_dir, tell=tell)
     typer.echo(f"Wrote {path}")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import listed, open_run, pairs, uses
-from pgmuda.cli.translate import GeneratedPath, Seed, deliver
+from pgmuda.cli.options import GeneratedPath, Seed, listed, open_run, pairs, uses
+from pgmuda.cli.output import deliver
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run

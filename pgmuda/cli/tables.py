@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from pgmuda.analysis.readout import (
@@ -14,12 +13,13 @@ from pgmuda.analysis.readout import (
     score_table,
     sign_lines,
 )
+from pgmuda.cli.output import plain_console
 
 MOST_DOMAINS = 64
 
 
 def print_scores(metrics: Metrics, targets: Collection[str]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = plain_console()
     for label, scores in by_label(metrics).items():
         if scores["domains"]:
             console.print(_table(score_table(label, scores, targets, metrics.get("protocol", ""))))

@@ -8,8 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Device, Sets, SpecName, data_request, pairs, uses
-from pgmuda.errors import PgmudaError, TrainingError
+from pgmuda.cli.options import (
+    Device,
+    Seed,
+    Sets,
+    SpecName,
+    Steps,
+    data_request,
+    missing_data,
+    overrides,
+    uses,
+)
+from pgmuda.errors import TrainingError
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -19,8 +29,8 @@ if TYPE_CHECKING:
 def train(
     spec: SpecName,
     request: Request | None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
-    steps: Annotated[int | None, typer.Option(min=1, help="Default: the spec's.")] = None,
+    seed: Seed = 0,
+    steps: Steps = None,
     sets: Sets = None,
     device: Device = None,
     out: Annotated[Path | None, typer.Option(help="Default: a new folder under runs/.")] = None,
@@ -36,7 +46,7 @@ def train(
 ) -> None:
     """Train a spec, score it beside a linear baseline, and write the run folder."""
     if request is None:
-        raise PgmudaError("train needs --data: a file, a folder, or a name from `pgmuda data`")
+        raise missing_data("train")
     from attrs import evolve
 
     from pgmuda.data.pairing import pair
@@ -47,7 +57,7 @@ def train(
     if out and first and not resume:
         Folder.require_free(out)
     request = evolve(request, oracle=oracle)
-    paired = pair(spec, request, pairs(sets) | ({"steps": str(steps)} if steps else {}))
+    paired = pair(spec, request, overrides(sets, steps))
 
     # Importing torch takes seconds, so it waits until the spec and the data have been accepted.
     from pgmuda.api.progress import ProgressBar

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import new_data_request, open_run, uses
+from pgmuda.cli.options import GeneratedPath, Seed, new_data_request, open_run, uses
+from pgmuda.cli.output import deliver
 
 if TYPE_CHECKING:
-    from pgmuda.api.generation import Generated
     from pgmuda.api.run import Run
     from pgmuda.data.load import Request
-
-GeneratedPath = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", help="A .png or a table. Default: in the run folder."),
-]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
 
 
 @uses(run=open_run, request=new_data_request)
@@ -41,13 +33,3 @@ def translate(
     """Show one domain's rows as another domain would have them."""
     found = run.translate(source, to, request, map=method, count=count, mean=mean, seed=seed)
     deliver(found, output, run, "translated")
-
-
-def deliver(found: Generated, output: Path | None, run: Run, stem: str) -> None:
-    """Without `output`, to a new file in the run's folder."""
-    if output is None:
-        suffix = ".csv" if found.images is None else ".png"
-        names = (f"{stem}{f'-{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
-        output = next(path for name in names if not (path := Path(run.path or "", name)).exists())
-    found.save(output)
-    typer.echo(f"Wrote {output}")

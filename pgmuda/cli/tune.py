@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pgmuda.cli.options import Device, Sets, SpecName, data_request, pairs, uses
+from pgmuda.cli.options import (
+    Device,
+    Sets,
+    SpecName,
+    Steps,
+    data_request,
+    missing_data,
+    overrides,
+    pairs,
+    uses,
+)
+from pgmuda.cli.output import tell
 from pgmuda.errors import PgmudaError
 
 if TYPE_CHECKING:
@@ -32,7 +43,7 @@ def tune(
         typer.Option(help="Default: reverse, or source where there is no target."),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Averaged in each trial.")] = 1,
-    steps: Annotated[int | None, typer.Option(min=1, help="Default: the spec's.")] = None,
+    steps: Steps = None,
     sets: Sets = None,
     device: Device = None,
     storage: Annotated[
@@ -41,20 +52,17 @@ def tune(
 ) -> None:
     """Search constants and settings without target labels, and print the best as --set flags."""
     if request is None:
-        raise PgmudaError("tune needs --data: a file, a folder, or a name from `pgmuda data`")
+        raise missing_data("tune")
     if find_spec("optuna") is None:
         raise PgmudaError("tune needs Optuna; run `pip install optuna`")
     from pgmuda.api.tune import tune as run_search
-
-    def tell(message: str) -> None:
-        typer.echo(message, err=True)
 
     try:
         found = run_search(
             spec,
             request,
             pairs(search, "--search"),
-            pairs(sets) | ({"steps": str(steps)} if steps else {}),
+            overrides(sets, steps),
             trials=trials,
             method=score,
             seeds=seeds,
