@@ -29,8 +29,10 @@ from pgmuda.training.sampler import Sampler
 from pgmuda.training.store import Store
 from pgmuda.training.tape import NotRepeatable, assumptions
 
-SURVEYED_PER_DOMAIN = 2048
-"""Between steps, summaries are refreshed from at most this many rows of each domain."""
+SURVEYED = 16_384
+SURVEYED_PER_DOMAIN = (256, 2048)
+"""Between steps, summaries are refreshed from about `SURVEYED` rows, so that a refresh doesn't
+grow with the data. Each domain's share of them stays within these limits."""
 SETTLING_STEPS = 30
 
 
@@ -228,4 +230,5 @@ def _capped(domain: np.ndarray, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(seed).permutation(len(domain))
     ordered = shuffled[np.argsort(domain[shuffled], kind="stable")]
     place = np.arange(len(domain)) - np.searchsorted(domain[ordered], domain[ordered])
-    return np.sort(ordered[place < SURVEYED_PER_DOMAIN])
+    share = np.clip(SURVEYED // len(np.unique(domain)), *SURVEYED_PER_DOMAIN)
+    return np.sort(ordered[place < share])

@@ -4,6 +4,7 @@ import copy
 import random
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -15,7 +16,7 @@ from pgmuda.training import kernels
 from pgmuda.training.devices import tuned
 from pgmuda.training.optimizer import Optimizer
 from pgmuda.training.tape import aten, map_nested
-from pgmuda.training.trainer import Trainer
+from pgmuda.training.trainer import Trainer, _capped
 from tests.tiny import CPU, made_up_rows
 
 CUDA = pytest.param(
@@ -269,6 +270,12 @@ def test_bf16_and_compilation_inside_a_graph_keep_the_objective(device):
     # Compiled code draws other noise, so only the averages can agree.
     means = [torch.stack(results)[:, 0].mean() for results in (fast, plain)]
     torch.testing.assert_close(*means, rtol=0.02, atol=0)
+
+
+@pytest.mark.parametrize(("domains", "each"), [(2, 2048), (32, 512), (200, 256)])
+def test_a_refresh_reads_a_bounded_share_of_each_domain(domains, each):
+    domain = np.tile(np.arange(domains), 3000)
+    assert np.bincount(domain[_capped(domain, seed=0)]).tolist() == [each] * domains
 
 
 def test_a_small_model_takes_one_thread_unless_told_otherwise(monkeypatch):
