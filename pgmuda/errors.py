@@ -25,7 +25,11 @@ def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     by_folded = {name.casefold(): name for name in known}
     if near := get_close_matches(word.casefold(), by_folded, n=1):
         return f"did you mean `{by_folded[near[0]]}`?"
-    if otherwise or not by_folded:
-        return otherwise
-    names = sorted(by_folded.values())
+    return otherwise or choices(by_folded.values())
+
+
+def choices(known: Iterable[str]) -> str:
+    """Empty if there are none."""
+    if not (names := sorted(known)):
+        return ""
     return f"choose from {', '.join(names[:24])}{', ...' if len(names) > 24 else ''}"

@@ -26,10 +26,11 @@ def build_model(
     source: Source, schema: Schema, overrides: Mapping[str, object], faults: Faults
 ) -> Model:
     """If `faults` gains any, the model is only good for finding more: it may have no patterns."""
-    model = (
-        _variables_first(source, schema, overrides, set(), Faults())[0] if schema.types else None
-    )
-    model, draft = _variables_first(source, schema, overrides, _traits(model), faults)
+    traits = set()
+    if schema.types:
+        # The variables' types select `for` blocks, which may change the variables.
+        traits = _traits(_without_factors(source, schema, overrides, set(), Faults())[0])
+    model, draft = _without_factors(source, schema, overrides, traits, faults)
     reader = FactorReader(model, faults)
     model = evolve(model, p=_factors("p", draft, reader), q=_factors("q", draft, reader))
     _check_cycles(model, "p", draft)
@@ -41,17 +42,15 @@ def build_model(
     return evolve(model, patterns=derive_patterns(FactorReader(model, faults)))
 
 
-def _traits(model: Model | None) -> set[str]:
+def _traits(model: Model) -> set[str]:
     """The kinds of data that `for` blocks can name."""
-    if model is None:
-        return set()
     labels = [model.variables[name].type.kind for name in model.labels]
     images = any(is_image(v) for v in model.variables.values() if v.from_data)
     tasks = {"classification" if kind == "class" else "regression" for kind in labels}
     return {"images" if images else "tables", *tasks}
 
 
-def _variables_first(
+def _without_factors(
     source: Source,
     schema: Schema,
     overrides: Mapping[str, object],

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
-from pgmuda.errors import suggest
+from pgmuda.errors import choices, suggest
 from pgmuda.graph.model import Stage
 from pgmuda.graph.networks import check_shapes
 from pgmuda.graph.schema import Kind, Type
@@ -112,7 +112,7 @@ class Formulas:
             return self._network(call, self.nets[name])
         functions = ELEMENTWISE | SUMMARIES
         if name not in functions:
-            declare = f"write `net {name} = mlp(64)`, or {suggest('', functions)}"
+            declare = f"write `net {name} = mlp(64)`, or {choices(functions)}"
             hint = suggest(name, [*functions, *self.nets], declare)
             raise fault(f"unknown function or network `{name}`", call.function.span, hint)
         if len(call.arguments) != 1 or call.options:

@@ -34,9 +34,11 @@ def conjugate_mixtures(model: Model, setting: str) -> list[Mixture]:
     `auto` spares a fixed number of classes over each row's latent code. Such codes start as one
     cloud, and a single component would keep them so.
     """
+    if setting == "gradient":
+        return []
     return [
         mixture
-        for mixture in find_mixtures(model) * (setting != "gradient")
+        for mixture in find_mixtures(model)
         if setting == "conjugate"
         or mixture.concentration is not None
         or model.variables[mixture.child].from_data

@@ -12,6 +12,8 @@ from pgmuda.graph.scope import Scope, in_order_of_use
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
 
+MAX_STAGES = 16
+
 
 @frozen
 class StageKind:
@@ -181,7 +183,6 @@ def _literal(expr: t.Expr, scope: Scope) -> Any:
     return scope.number(expr)
 
 
-MAX_STAGES = 16
 _OWN = "pgmuda.runtime:"
 _WIDTH = o.whole(1, 65_536)
 _LAYER = {"act": o.choice("relu", "leaky_relu", "silu", "gelu", "tanh", "elu"), "norm": _norm}

@@ -1,12 +1,12 @@
 """Reads a call's arguments against what it takes. Networks, settings and terms all use this."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from attrs import field, frozen
 
-from pgmuda.errors import suggest
+from pgmuda.errors import choices, suggest
 from pgmuda.graph.scope import Scope
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
@@ -57,11 +57,11 @@ class Signature:
         return tuple(arguments), options
 
 
-def lookup(expr: t.Expr, known: Mapping[str, Any], what: str) -> t.Call:
+def lookup(expr: t.Expr, known: Collection[str], what: str) -> t.Call:
     """`expr` as a call to one of `known`."""
     call = t.as_call(expr)
     if call is None:
-        raise fault(f"`{show(expr)}` is not a known {what}", expr.span, suggest("", known))
+        raise fault(f"`{show(expr)}` is not a known {what}", expr.span, choices(known))
     if (name := call.function.text) not in known:
         raise fault(f"unknown {what} `{name}`", call.function.span, suggest(name, known))
     return call

@@ -8,7 +8,7 @@ from itertools import islice
 import networkx as nx
 from attrs import evolve, field, frozen
 
-from pgmuda.errors import suggest
+from pgmuda.errors import choices
 from pgmuda.graph.model import Variable
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, SpecError, fault
@@ -86,7 +86,7 @@ class Scope:
             raise fault(f"`{expr.id}` is a constant", expr.span, "name a variable")
         if expr.id not in self.variables:
             known = [*self.variables, *self.values]
-            hint = suggest_name(expr.id, known, suggest("", self.variables))
+            hint = suggest_name(expr.id, known, choices(self.variables))
             raise fault(f"unknown variable `{expr.id}`", expr.span, hint)
         return self.variables[expr.id]
 

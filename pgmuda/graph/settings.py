@@ -71,7 +71,7 @@ def _optimizer(expr: t.Expr, scope: Scope) -> dict[str, Any]:
 
 def _phases(expr: t.Expr, scope: Scope) -> tuple[tuple[str, int], ...]:
     def phase(item: t.Expr, scope: Scope) -> tuple[str, int]:
-        call = o.lookup(item, dict.fromkeys(("networks", "priors", "all")), "phase")
+        call = o.lookup(item, ("networks", "priors", "all"), "phase")
         return call.function.text, o.Signature({}, o.whole(), 1, 1).read(call, scope)[0][0]
 
     return () if scope.fold(expr) == t.Name("none") else o.several(phase)(expr, scope)

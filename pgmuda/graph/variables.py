@@ -181,7 +181,7 @@ def _implied(name: str, draft: Draft) -> Type | None:
 def _read_type(expr: t.Expr, scope: Scope) -> Type:
     sizes = expr.indices if isinstance(expr, t.Index) else ()
     word = expr.base if isinstance(expr, t.Index) else expr
-    kind = cast(Kind, o.lookup(word, dict.fromkeys(KINDS), "type").function.text)
+    kind = cast(Kind, o.lookup(word, KINDS, "type").function.text)
     if isinstance(expr, t.Call):
         raise fault("sizes go in square brackets", expr.span, f"write `{kind}[8]`")
     if len(sizes) > (1 if kind in COUNTED else 3):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from attrs import field, frozen
 
@@ -58,6 +58,11 @@ class Part:
     step: Step
     factor: Expr
     adversarial: bool = False
+
+
+def slots(inputs: Sequence[Step], between: str = ", ") -> str:
+    """`{0}, {1}, ...`, for a step's code."""
+    return between.join(f"{{{position}}}" for position in range(len(inputs)))
 
 
 def in_order(results: Iterable[Step]) -> list[Step]:

@@ -11,7 +11,7 @@ from pgmuda.graph.schema import Stream
 from pgmuda.graph.settings import Settings
 from pgmuda.objective.bound import BoundTerm
 from pgmuda.objective.notation import Notation
-from pgmuda.objective.plan import Axis, Step
+from pgmuda.objective.plan import Axis, Step, slots
 from pgmuda.objective.streams import missing
 from pgmuda.objective.vocabulary import ROW, Vocabulary, literal
 
@@ -60,8 +60,7 @@ class Planner:
         return self._steps[identity]
 
     def call(self, function: str, *inputs: Step, **fields: Any) -> Step:
-        slots = ", ".join(f"{{{position}}}" for position in range(len(inputs)))
-        return self.step(f"{function}({slots})", *inputs, **fields)
+        return self.step(f"{function}({slots(inputs)})", *inputs, **fields)
 
     def view(self, stream: Stream) -> View:
         return View(missing(self.model, stream))
@@ -196,8 +195,7 @@ class Planner:
         return self.step("{0}", step, rows=frozenset(streams), rank=step.rank)
 
     def total(self, steps: list[Step]) -> Step:
-        slots = " + ".join(f"{{{position}}}" for position in range(len(steps)))
-        return steps[0] if len(steps) == 1 else self.step(slots, *steps)
+        return steps[0] if len(steps) == 1 else self.step(slots(steps, " + "), *steps)
 
     def estimator(self, name: str) -> str:
         """How the expectation over a variable is taken."""
@@ -260,9 +258,8 @@ class Planner:
         inputs, function = [q], "sum_and_sample" if estimator == "sample" else "two_draws"
         if name in self.model.labels and estimator == "sample":
             inputs += [self.data(name), self.step(f"batch.known[{literal(name)}]", per_row=True)]
-        slots = ", ".join(f"{{{position}}}" for position in range(len(inputs)))
         pair = self.step(
-            f"rt.{function}({slots}, dim={dim})", *inputs, name=f"{name}_pair", rank=None
+            f"rt.{function}({slots(inputs)}, dim={dim})", *inputs, name=f"{name}_pair", rank=None
         )
         axis = self._axis(name, self.step("{0}.weight", pair))
         return self.step("{0}.value", pair, rank=rank, axes=(*q.axes, axis))

@@ -6,18 +6,16 @@ al. (2017), ADDA; Zhang et al. (2019), MDD; and Xu et al. (2022), GRDA.
 """
 
 from pgmuda.graph import options as o
-from pgmuda.graph.networks import check_shapes
 from pgmuda.graph.schema import Stream
 from pgmuda.graph.scope import Scope
 from pgmuda.objective.notation import Notation
-from pgmuda.objective.plan import Part, Step
+from pgmuda.objective.plan import Part, Step, slots
 from pgmuda.objective.planner import Planner, View
 from pgmuda.objective.terms import sides
 from pgmuda.objective.terms.base import Term
 from pgmuda.objective.vocabulary import literal
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
-from pgmuda.syntax.parser import parse_value
 
 _KINDS = {
     "plain": ("domain", "observed", "input"),
@@ -63,9 +61,7 @@ class Adversary(Term):
                 raise fault(message, option.name.span, f"remove it, or add `kind = {kind}`")
         if self.kind == "graph":
             self._check_graph(place)
-        read = sides.unbatched_network(self.model)
-        self.stages = self.options.get("via") or read(parse_value("mlp(64, 64)"), Scope({}))
-        check_shapes(self.stages, [self.model.variables[n] for n in self.reads], None, self.call)
+        self.stages = sides.discriminator_stages(self, "mlp(64, 64)", self.reads)
 
     def _check_graph(self, place: t.Expr) -> None:
         model = self.model
@@ -178,9 +174,8 @@ class Adversary(Term):
         if not (inverted and stream.target):
             return score
         evidence = self._evidence(planner, view, weight)
-        slots = ", ".join(f"{{{position}}}" for position in range(len(evidence)))
-        disguise = planner.step(f"rt.disguise({judge}, {slots})", *evidence, name="disguise")
-        return planner.total([score, disguise])
+        disguise = f"rt.disguise({judge}, {slots(evidence)})"
+        return planner.total([score, planner.step(disguise, *evidence, name="disguise")])
 
     def _disparity(self, planner: Planner, judge: str, stream: Stream, weight: str) -> Step:
         predicted = planner.prediction(self.guessed, planner.blind)

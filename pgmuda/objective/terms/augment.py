@@ -17,9 +17,8 @@ _AUGMENT = o.Signature(
 def read_augment(expr: Expr, scope: Scope) -> dict[str, Any] | None:
     if (folded := scope.fold(expr)) == Name("none"):
         return None
-    return _AUGMENT.read(o.lookup(folded, {"augment": None, "none": None}, "augmentation"), scope)[
-        1
-    ]
+    _, amounts = _AUGMENT.read(o.lookup(folded, ("augment", "none"), "augmentation"), scope)
+    return amounts
 
 
 def perturbed(planner: Planner, amounts: dict[str, Any] | None, copy: int = 0) -> View:

@@ -4,9 +4,8 @@ Zadrozny (2004), Learning and Evaluating Classifiers under Sample Selection Bias
 """
 
 from pgmuda.graph import options as o
-from pgmuda.graph.networks import check_shapes, is_image
+from pgmuda.graph.networks import is_image
 from pgmuda.graph.schema import Stream
-from pgmuda.graph.scope import Scope
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
@@ -14,10 +13,14 @@ from pgmuda.objective.streams import streams_of
 from pgmuda.objective.terms.augment import read_augment
 from pgmuda.objective.terms.elbo import label
 from pgmuda.objective.terms.log_q import LogQ
-from pgmuda.objective.terms.sides import if_both_sides, mean_of_sides, unbatched_network
+from pgmuda.objective.terms.sides import (
+    discriminator_stages,
+    if_both_sides,
+    mean_of_sides,
+    unbatched_network,
+)
 from pgmuda.objective.weights import ONE
 from pgmuda.syntax.diagnostics import fault
-from pgmuda.syntax.parser import parse_value
 
 CLIP = 100
 
@@ -35,12 +38,10 @@ class Reweight(LogQ):
         self.rows, self.reads = "source", self.model.with_role("input")
         if not self.reads:
             raise fault("`reweight` needs an input to read", self.call.span, "declare `input x`")
-        inputs = [self.model.variables[name] for name in self.reads]
-        default = "conv(16, 32, 64) | mlp(128)" if any(map(is_image, inputs)) else "mlp(64, 64)"
-        read = unbatched_network(self.model)
-        self.stages = self.options.get("via") or read(parse_value(default), Scope({}))
+        images = any(is_image(self.model.variables[name]) for name in self.reads)
+        default = "conv(16, 32, 64) | mlp(128)" if images else "mlp(64, 64)"
+        self.stages = discriminator_stages(self, default, self.reads)
         self.clip = self.options.get("clip", CLIP)
-        check_shapes(self.stages, inputs, None, self.call)
 
     def formula(self, notation: Notation) -> str:
         score = notation.log(notation.factor(self.model.predictor(self.arguments[0])))

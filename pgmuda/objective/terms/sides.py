@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Model, Stage
-from pgmuda.graph.networks import read_pipeline
+from pgmuda.graph.networks import check_shapes, read_pipeline
 from pgmuda.graph.schema import Stream
 from pgmuda.graph.scope import Scope
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Step
 from pgmuda.objective.planner import Planner
+from pgmuda.objective.terms.base import Term
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
+from pgmuda.syntax.parser import parse_value
 
 
 def side(streams: Sequence[Stream], target: bool) -> list[Stream]:
@@ -69,6 +71,14 @@ def unbatched_network(model: Model) -> o.Reader:
         return stages
 
     return read
+
+
+def discriminator_stages(term: Term, default: str, reads: Sequence[str]) -> tuple[Stage, ...]:
+    """Those of the term's `via`, or else of `default`, checked against what they read."""
+    model = term.model
+    stages = term.options.get("via") or read_pipeline(parse_value(default), Scope({}), model.stages)
+    check_shapes(stages, [model.variables[name] for name in reads], None, term.call)
+    return stages
 
 
 def require_domain(model: Model, call: t.Call) -> str:
