@@ -34,11 +34,19 @@ def features(
     return np.hstack(columns)
 
 
-def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estimate | None:
+def fit_standardized(estimator: Any, inputs: NDArray[Any], outputs: NDArray[Any]) -> Any:
+    """A scikit-learn estimator behind a scaler. One that stops short of converging will do."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression, Ridge
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return make_pipeline(StandardScaler(), estimator).fit(inputs, outputs)
+
+
+def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estimate | None:
+    from sklearn.linear_model import LogisticRegression, Ridge
 
     rows = np.flatnonzero(train.known[label] & ~train.target)
     if not plain_inputs(model) or not len(rows):
@@ -55,10 +63,10 @@ def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estima
     is_class = type_.kind == "class"
     if is_class and len(np.unique(known)) < 2:
         return None
-    fit = make_pipeline(StandardScaler(), LogisticRegression() if is_class else Ridge())
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        fit.fit(matrix(train, rows), known if is_class else known.reshape(len(rows), -1))
+    outputs = known if is_class else known.reshape(len(rows), -1)
+    fit = fit_standardized(
+        LogisticRegression() if is_class else Ridge(), matrix(train, rows), outputs
+    )
     chunks = np.array_split(np.arange(len(test)), math.ceil(len(test) / most))
     apply = fit.predict_proba if is_class else fit.predict
     found = np.concatenate([apply(matrix(test, chunk)) for chunk in chunks])

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from attrs import frozen
 
 from pgmuda.analysis.published import Published, published
+from pgmuda.analysis.readout import Metrics
 
-Metrics = Mapping[str, Any]
 LINEAR = "linear, source only"
 
 

@@ -1,12 +1,11 @@
 """How much more likely a source row's inputs are under the target."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pgmuda.analysis.baseline import MOST_VALUES, features, plain_inputs
+from pgmuda.analysis.baseline import MOST_VALUES, features, fit_standardized, plain_inputs
 from pgmuda.data.dataset import Rows
 from pgmuda.data.split import draw
 from pgmuda.errors import DataError
@@ -17,18 +16,13 @@ CLIP = 100
 
 def importance_weights(model: Model, train: Rows, held: Rows) -> NDArray[Any]:
     """For `held`, the clipped odds of a logistic regression that tells `train`'s sides apart."""
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
 
     if not plain_inputs(model):
         raise DataError("importance weights need an input to read; use --score source")
     most = max(500, MOST_VALUES // features(model, train, np.arange(1)).size // 2)
     rows = np.flatnonzero(draw(train.target, most, seed=0) | draw(~train.target, most, seed=0))
-    fit = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        fit.fit(features(model, train, rows), train.target[rows])
+    classifier = LogisticRegression(class_weight="balanced")
+    fit = fit_standardized(classifier, features(model, train, rows), train.target[rows])
     log_odds = fit.decision_function(features(model, held, np.arange(len(held))))
     return np.exp(np.clip(log_odds, -np.log(CLIP), np.log(CLIP)))

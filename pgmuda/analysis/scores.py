@@ -1,4 +1,4 @@
-"""Scores on an exam. This is the only code that reads a target's labels."""
+"""Scores on an exam, which is where a target's labels are kept."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from pgmuda.analysis.prediction import Estimate
 from pgmuda.data.dataset import Dataset
 from pgmuda.objective.spec import Spec
-from pgmuda.objective.terms import Balance, Elbo, LogQ
-from pgmuda.objective.terms.penalty import Penalty
+from pgmuda.objective.terms import Balance, Elbo, LogQ, Penalty
 
 COLLAPSED, VARIED = 0.97, 0.85
 """A collapse: one class has the first share, where it should have less than the second."""
@@ -26,8 +25,7 @@ def signs(
     ours = found.mean[watched]
     theirs = baseline.mean[watched] if baseline else None
     if not classes:
-        varied = theirs is not None and min(ours.std(0).min(), theirs.std(0).min()) > 0
-        if theirs is None or not varied:
+        if theirs is None or not min(ours.std(0).min(), theirs.std(0).min()) > 0:
             return {}
         correlation = np.mean(_standard(ours) * _standard(theirs))
         return {"baseline_correlation": float(correlation)}

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
-from pgmuda.analysis.comparison import Comparison, Metrics, Result, Task, tabulate
+from pgmuda.analysis.comparison import Comparison, Result, Task, tabulate
+from pgmuda.analysis.readout import Metrics
 from pgmuda.api.train import train
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request, canonical_name

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pgmuda.runtime.pooling import group_means
+
 SAMPLED_VALUES = 4_000_000
 """The covariance is estimated from at most this many values."""
 DOUBT = 4.0
@@ -105,13 +107,8 @@ class Recenter(nn.Module):
 
 def domain_moments(rows: Tensor, group: Tensor, domains: int) -> tuple[Tensor, Tensor, Tensor]:
     counts = torch.bincount(group, minlength=domains).to(rows.dtype)
-
-    def mean_of(values: Tensor) -> Tensor:
-        sums = values.new_zeros(domains, values.shape[1]).index_add_(0, group, values)
-        return sums / counts.clamp_min(1).unsqueeze(1)
-
-    means = mean_of(rows)
-    return counts, means, mean_of((rows - means[group]).square())
+    means = group_means(rows, group, counts.clamp_min(1))
+    return counts, means, group_means((rows - means[group]).square(), group, counts.clamp_min(1))
 
 
 def instrument_share(

@@ -102,7 +102,7 @@ class Manifest:
                 Codec.from_json(stored["codec"]),
                 int(stored["rows"]),
                 stored["fingerprint"],
-                Request(**_tupled(stored["request"])) if stored["request"] else None,
+                Request(**stored["request"]) if stored["request"] else None,
                 tuple(map(_slot, stored.get("slots", ()))),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -129,15 +129,6 @@ def _portable(request: Request) -> Request | None:
 
 def _absolute(path: str | Path) -> str:
     return str(Path(path).expanduser().resolve())
-
-
-def _tupled(stored: dict[str, Any]) -> dict[str, Any]:
-    lists = {
-        key: tuple(value)
-        for key, value in stored.items()
-        if isinstance(value, list) and key != "data"
-    }
-    return stored | lists | {"bind": {name: tuple(c) for name, c in stored["bind"].items()}}
 
 
 def digest_of(rows: Rows) -> str:
