@@ -101,11 +101,9 @@ class _Estimator(BaseEstimator):
             targets = self.domains_[self.domains_ < 0]
             fresh = self.run_.read(features)
             names = targets if len(targets) else self.domains_
-            readings = (self.run_.read(fresh, as_domain=name) for name in names)
+            readings = [self.run_.read(fresh, as_domain=name) for name in names]
         else:
-            readings = (
-                self.run_.read(features, domain=_ids(ids, features)) for ids in [sample_domain]
-            )
+            readings = [self.run_.read(features, domain=_ids(sample_domain, features))]
         found = (estimate(self.run_.trained, one.exam.rows, one.domains) for one in readings)
         return np.mean([one[self._label].mean for one in found], axis=0, dtype=np.float64)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pgmuda.data.request import Request
+from pgmuda.data.sources.arrays import is_frame
 from pgmuda.data.sources.source import DOMAIN, LABEL
 from pgmuda.errors import DataError
 
@@ -24,10 +25,6 @@ def as_request(data: Any, label: Any = None, domain: Any = None, **options: Any)
         domain=None if named[DOMAIN] is None else str(named[DOMAIN]),
         **options,
     )
-
-
-def is_frame(data: Any) -> bool:
-    return hasattr(data, "columns")
 
 
 def _with_column(data: Any, name: str, values: Any) -> dict[Any, Any]:

@@ -12,9 +12,10 @@ from pgmuda.analysis.indices import Indices, domain_indices
 from pgmuda.analysis.metrics import measure, measure_fresh
 from pgmuda.analysis.prediction import estimate, prediction_columns
 from pgmuda.api.generation import Generated, sampled, translated
-from pgmuda.api.inputs import as_request, is_frame
+from pgmuda.api.inputs import as_request
 from pgmuda.data.dataset import Dataset, Exam
 from pgmuda.data.load import Fresh, reload
+from pgmuda.data.sources.arrays import is_frame
 from pgmuda.data.tabular.domains import named_domains
 from pgmuda.errors import DataError, PgmudaError
 from pgmuda.files import replacing

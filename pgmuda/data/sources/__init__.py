@@ -26,7 +26,7 @@ _OPENERS = {
 def open_source(data: Any) -> Source:
     if isinstance(data, Mapping):
         return arrays.open_arrays(data)
-    if hasattr(data, "columns"):
+    if arrays.is_frame(data):
         return arrays.open_frame(data)
     items = list(data) if isinstance(data, list | tuple) else [data]
     if not items or not all(isinstance(item, str | PathLike) for item in items):

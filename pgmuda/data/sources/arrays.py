@@ -48,6 +48,10 @@ def open_arrays(arrays: Mapping[Any, Any], path: Path | None = None, typed: bool
     return Source(title, tuple(columns), read, origin, groups=groups)
 
 
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns")
+
+
 def open_frame(frame: Any) -> Source:
     names = tidy_names(frame.columns, "the data frame")
     return open_arrays(dict(zip(names, (frame[key] for key in frame.columns), strict=True)))
