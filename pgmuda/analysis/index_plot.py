@@ -53,7 +53,7 @@ def _scatter(axes: Axes, indices: Indices, colours: Array) -> None:
         own = indices.target == (side == "target")
         axes.scatter(xs[own], ys[own], c=colours[own], marker=marker, edgecolors="white", s=55)
     for name, x, y in zip(indices.domains * (count <= MOST_NAMES), xs, ys, strict=False):
-        place = {"xytext": (4, 4), "textcoords": "offset points"}
+        place: dict[str, Any] = {"xytext": (4, 4), "textcoords": "offset points"}
         axes.annotate(name[:LONGEST_NAME], (x, y), fontsize=7, parse_math=False, **place)
     axes.set_xlabel(indices.axes[0])
     axes.set_ylabel("domain" if flat else indices.axes[1])

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from pgmuda.graph.formulas import PARAM, SHARED_PARAM
 from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.networks import is_image
 from pgmuda.syntax import tree as t
 
 
@@ -26,7 +27,7 @@ def may_lie_far(model: Model, factor: Factor, unscaled: Collection[str]) -> bool
     `unscaled` names the real data that is read in its own units.
     """
     child = model.variables[factor.child]
-    if child.type.kind in ("class", "binary", "sticks") or len(child.type.shape or ()) == 3:
+    if child.type.kind in ("class", "binary", "sticks") or is_image(child):
         return False
     if child.from_data:
         endings = {stage.name for stage in factor.stages[-1:]}

@@ -1,17 +1,20 @@
 """A Gaussian prior on a network's weights, which matters less the more rows there are."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
 from pgmuda.runtime.dense import LinearHead
 from pgmuda.runtime.network import Network
+from pgmuda.runtime.stage import Block
 
 
 def log_prior(network: Network, precision: float) -> Tensor:
     """Up to a constant. Weights that lead straight from the inputs have precision 1."""
     squares = [p.square().sum() for p in network.parameters() if p.dim() > 1]
     total = precision * torch.stack(squares).sum()
-    *body, head = network.blocks
+    *body, head = cast(list[Block], network.blocks)
     if isinstance(head, LinearHead) and (not body or (len(body) == 1 and body[0].muted)):
         hidden = sum(shape[0] for shape in body[0].shapes[: body[0].muted]) if body else 0
         total = total + (1 - precision) * head.linear.weight[:, hidden:].square().sum()
