@@ -104,12 +104,15 @@ def train_on(
         trainer.ranks.announce(True)
         _run(trainer, log, folder, observer, board, watches)
     metrics = measure(trained, dataset, log.seconds) | _protocol(request)
+    cure = _cure(spec, metrics)
     if oracle:
         oracle.look(trainer.done)
         trained, chosen = oracle.kept(), {"oracle": oracle.report(metrics)}
         metrics |= measure(trained, dataset, log.seconds) | chosen
-    if metrics["status"] == "collapsed":
-        metrics["cure"] = _cure(spec, metrics) + _keep_last_good(collapse, dataset, log, folder)
+    # An earlier checkpoint does not make a run that collapsed a success.
+    if cure := cure or _cure(spec, metrics):
+        kept = _keep_last_good(collapse, dataset, log, folder)
+        metrics |= {"status": "collapsed", "cure": cure + kept}
     run = Run(trained, metrics, log.history, folder.path if folder else None, dataset)
     if folder:
         run.write_results(folder)
@@ -126,6 +129,9 @@ def assist(spec: Spec, dataset: Dataset, seed: int, device: torch.device) -> Non
 
 
 def _cure(spec: Spec, metrics: Mapping[str, Any]) -> str:
+    """Empty unless a predictor collapsed."""
+    if metrics["status"] != "collapsed":
+        return ""
     by_label = metrics.get("labels", {spec.model.labels[0]: metrics})
     return collapse_cure(spec, next(n for n, m in by_label.items() if m["signs"].get("collapsed")))
 

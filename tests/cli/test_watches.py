@@ -55,6 +55,13 @@ def test_the_oracle_keeps_the_best_checkpoint_and_says_so(cli, train, here):
     assert "oracle" in predicted[2]
 
 
+def test_an_oracle_does_not_hide_a_collapse(train, here):
+    (here / "model.pgm").write_text(DOOMED, encoding="utf-8")
+    code, _, error = train("--oracle", "--steps", 500)
+    assert code == 1
+    assert "collapsed" in error
+
+
 def test_the_oracle_leaves_training_alone(train):
     assert train("--oracle", "--out", "oracle")[0] == train("--out", "plain")[0] == 0
     oracle, plain = load_run("oracle"), load_run("plain")
