@@ -193,14 +193,6 @@ class Pool(nn.Module):
         self.register_buffer("summaries", torch.zeros(groups, self.summary.width))
         self.register_buffer("extension", torch.zeros(0, self.summary.width), persistent=False)
 
-    @property
-    def distances(self) -> Tensor:
-        """(groups, groups): transport distances, or for other kinds those between summaries."""
-        if isinstance(self.summary, TransportSummary):
-            return self.summary.distances
-        means = self.summaries[:, :-1]
-        return torch.cdist(means, means, compute_mode="donot_use_mm_for_euclid_dist")
-
     def forward(self, index: Tensor) -> Tensor:
         known = self.summaries
         if len(self.extension):

@@ -5,11 +5,6 @@ from torch.testing import assert_close
 from pgmuda.runtime.augment import Augment
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def moved_spots(augment):
     """Where a spot 8 pixels right of the centre of an oblong image goes, as x + iy."""
     images = torch.zeros(2, 150, 1, 21, 31)

@@ -11,11 +11,6 @@ from pgmuda.runtime.spaces import Cholesky, Classes, Real
 DIGIT, WIDTHS, GAUSSIAN = Real(3, 32, 32), (64, 128, 256, 512), [Real(32), Cholesky(32)]
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.mark.parametrize(
     ("stages", "inputs", "outputs", "published"),
     [

@@ -13,11 +13,6 @@ from pgmuda.runtime.families import Categorical, FullNormal, StickBreaking, kl
 from pgmuda.runtime.spaces import Cholesky
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def real(*shape):
     return torch.randn(shape, dtype=torch.float64)
 

@@ -22,11 +22,6 @@ CHAINS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def example(chain, device="cpu"):
     stages = CHAINS[chain]()
     decodes = chain in ("deconv", "transpose")

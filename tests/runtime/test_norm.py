@@ -7,11 +7,6 @@ from torch.testing import assert_close
 from pgmuda.runtime.norm import build_norm
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def random_norm(kind, image, channels=4):
     norm = build_norm(kind, channels, 3, image).double()
     for parameter in norm.parameters():

@@ -7,11 +7,6 @@ from pgmuda.runtime.outside import Python, Torchvision
 from pgmuda.runtime.spaces import Classes, Real
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def test_a_python_module_reads_broadcast_rows():
     stage = Python("torch.nn:Bilinear", in1_features=3, in2_features=2, out_features=4)
     net = Network(stage, inputs=[Real(3), Classes(2)])

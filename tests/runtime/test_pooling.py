@@ -11,11 +11,6 @@ from pgmuda.runtime.spaces import Classes, Real
 KINDS = ["mean", "deepset", "transport"]
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def clouds(centres, sizes, noise=0.3):
     group = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
     group = group[torch.randperm(len(group))]
@@ -57,7 +52,7 @@ def test_transport_distances_are_pots(sizes, tolerance):
         [ot.sliced_wasserstein_distance(a, b, projections=directions) for a in rows] for b in rows
     ]
     assert_close(
-        pool.distances, torch.tensor(np.array(expected)).float(), rtol=tolerance, atol=1e-5
+        pool.summary.distances, torch.tensor(np.array(expected)).float(), rtol=tolerance, atol=1e-5
     )
 
 
@@ -66,7 +61,9 @@ def test_transport_coordinates_are_standardised_classical_mds():
     pool = Pool([Real(5)], "transport", groups=9)
     pool.refresh([x], group)
     centring = torch.eye(9) - 1 / 9
-    values, vectors = torch.linalg.eigh(-0.5 * centring @ pool.distances.square() @ centring)
+    values, vectors = torch.linalg.eigh(
+        -0.5 * centring @ pool.summary.distances.square() @ centring
+    )
     expected = vectors[:, -2:] * values[-2:].sqrt()
     expected /= expected.square().mean().sqrt()
     actual = pool(torch.arange(9))

@@ -16,11 +16,6 @@ from pgmuda.runtime.spaces import (
 )
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def test_inputs_are_encoded():
     assert_close(Positive(1).encode(torch.tensor([math.e]), torch.float32), torch.ones(1))
     assert_close(Count(1).encode(torch.tensor([3]), torch.float32), torch.tensor([math.log(4)]))

@@ -7,11 +7,6 @@ from pgmuda.runtime.spaces import Cholesky, Positive, Real, Simplex
 from pgmuda.runtime.table import Table
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.mark.parametrize("rows", [2, 9])
 def test_assigned_values_are_looked_up(rows):
     table = Table(2, 3, outputs=[Real(4), Positive(), Cholesky(2)])
