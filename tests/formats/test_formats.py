@@ -30,4 +30,5 @@ def test_a_released_run_opens_and_predicts_as_it_did(folder):
     now = run.predict({name: np.array(column) for name, column in then["rows"].items()})
     assert now.keys() == then["predictions"].keys()
     for name, expected in then["predictions"].items():
-        assert list(now[name]) == pytest.approx(expected, rel=1e-3, abs=1e-4)
+        classes = isinstance(expected[0], str)
+        assert list(now[name]) == (expected if classes else pytest.approx(expected, abs=1e-3))

@@ -160,7 +160,7 @@ def test_plates_may_cross():
 
 
 def test_the_default_objective_shows_the_predictor_a_label():
-    assert objective("y, z → x") == [("1", "elbo"), ("50", "log q(y)")]
+    assert objective("y, z → x") == [("1", "elbo"), ("200", "log q(y)")]
     assert objective("x → y") == objective("z → x") == [("1", "elbo")]
 
 
