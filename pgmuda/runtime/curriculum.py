@@ -77,8 +77,7 @@ class CarriedLabels(nn.Module):
         return self.labels[row.clamp_max(len(self.labels) - 1)]
 
     def review(self, survey: Any) -> None:
-        if len(self.labels) != len(survey.store):
-            self.labels = self.labels.new_zeros(len(survey.store), self.labels.shape[1])
+        self._fit(len(survey.store))
         course = self.curriculum
         course.review(survey)
         known = survey.known(course.label)
@@ -95,11 +94,15 @@ class CarriedLabels(nn.Module):
                 plan = transport_plan(points[bare], points[lender]).to(labels)
                 self.labels[survey.index[bare]] = plan @ labels[lender]
 
+    def _fit(self, rows: int) -> None:
+        """Only the data says how many rows there are. A captured step needs the buffer to stay."""
+        if len(self.labels) != rows:
+            self.labels = self.labels.new_zeros(rows, self.labels.shape[1])
+
     @staticmethod
     def _fit_saved(module: "CarriedLabels", state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-        """Only the data says how many rows there are."""
         if (saved := state.get(f"{prefix}labels")) is not None:
-            module.labels = module.labels.new_zeros(len(saved), module.labels.shape[1])
+            module._fit(len(saved))
 
 
 def transport_plan(first: Tensor, second: Tensor) -> Tensor:

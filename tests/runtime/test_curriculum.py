@@ -55,6 +55,14 @@ def test_labels_are_carried_along_the_chain_and_survive_a_resume():
     torch.testing.assert_close(second(survey.index), torch.eye(2)[survey.truth])
 
 
+def test_restoring_labels_keeps_the_buffer_that_a_captured_step_reads():
+    carried = rt.CarriedLabels(curriculum(), 2, by="x")
+    carried.review(Survey(0))
+    buffer = carried.labels
+    carried.load_state_dict(carried.state_dict())
+    assert carried.labels is buffer
+
+
 def test_the_plan_is_the_cheapest_matching():
     first, second = torch.randn(2, 5, 3, generator=torch.Generator().manual_seed(0))
     best = min(permutations(range(5)), key=lambda to: (first - second[list(to)]).square().sum())
