@@ -5,8 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-# With a pool of two threads, JAX 0.10 hangs on VDAT's step.
-os.environ.setdefault("PJRT_NPROC", str(max(8, os.cpu_count() or 1)))
 
 import jax
 import numpyro
@@ -78,6 +76,9 @@ class Stepper:
     """The trainer lends its initial weights and its rows. XLA is slower in bf16 on a CPU."""
 
     def __init__(self, name: str, trainer: Trainer) -> None:
+        # A small model is quickest on one thread. With a pool of two, JAX 0.10 hangs on VDAT.
+        threads = trainer.threads or max(8, os.cpu_count() or 1)
+        os.environ.setdefault("PJRT_NPROC", str(threads))
         on_gpu = trainer.device.type == "cuda"
         jax.config.update("jax_platforms", "cuda" if on_gpu else "cpu")
         objective, choice = objective_of(name, trainer.bf16 and on_gpu), trainer.settings.optimizer
