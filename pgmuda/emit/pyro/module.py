@@ -49,7 +49,7 @@ def emit_module(spec: Spec, standalone: bool = False) -> str:
     for mixture in conjugate_mixtures(model, spec.settings.mixture):
         add_mixture(words, mixture, owned)
     plan = plan_training(spec, words)
-    methods += Programs(words, rows).methods()
+    methods += Programs(words, rows, spec.bounds).methods()
     methods += objective_methods(spec, words, plan)
     if spec.settings.alternate:
         doc = "The modules that the `priors` phase trains."

@@ -6,17 +6,19 @@ from itertools import groupby
 from pgmuda.emit.pyro.factors import all_factors, call, definitions_for, generative_order
 from pgmuda.emit.pyro.layout import indented, method
 from pgmuda.graph.model import Factor, Level, Pattern
-from pgmuda.objective.bound import derive_bound
+from pgmuda.objective.bound import Bound
 from pgmuda.objective.vocabulary import ROW, Namespace, Vocabulary, literal
 
 Line = tuple[Level, list[str]]
 
 
 class Programs:
-    def __init__(self, words: Vocabulary, row_plate: str) -> None:
+    def __init__(self, words: Vocabulary, row_plate: str, bounds: Sequence[Bound]) -> None:
         self.words, self.model = words, words.model
         self.grouped = self.model.group_plate is not None
         self.row_plate = row_plate
+        # A variable has an entropy term where the guide draws it before one of its parents.
+        self.upstream = {t.variable for b in bounds for t in b.terms if t.kind == "entropy"}
         data = [*self.model.with_role("input", "observed"), *self.model.with_role("domain")]
         self.always = data + [ROW] * has_row_tables(words)
         rowwise = [n for n in (*data, *self.model.labels) if self.model.level(n) == "row"]
@@ -94,10 +96,7 @@ class Programs:
 
     def _prior(self, factor: Factor) -> str:
         code, name = call(self.words, factor), factor.child
-        if self.model.variables[name].type.kind != "class":
-            return code
-        terms = (term for p in self.model.patterns for term in derive_bound(self.model, p).terms)
-        if not any((term.kind, term.variable) == ("entropy", name) for term in terms):
+        if self.model.variables[name].type.kind != "class" or name not in self.upstream:
             return code
         plates = {"global": 0, "group": 2, "row": 1 + self.grouped}[self.model.level(name)]
         return f"rt.Upstream({code}.logits, plates={plates})"
