@@ -38,10 +38,9 @@ def estimate(
     """The labels (`predict`) or all other unknowns (`infer`). `domains` names `rows.domain`."""
     model, seen = trained.spec.model, len(trained.manifest.codec.domains)
     planner, steps = plan_beliefs(trained.spec, method)
-    codes = {step.code for step in steps}
     strange = (rows.domain < 0) | (rows.domain >= seen)
     if strange.any():
-        if model.domain and planner.data(model.domain).code in codes:
+        if model.domain and planner.data(model.domain) in steps:
             _admit(trained, rows, domains, [step.factor for step in steps if step.factor], planner)
         else:
             rows = evolve(rows, domain=np.where(strange, 0, rows.domain))

@@ -17,6 +17,7 @@ from pgmuda.training.inference import Survey
 from pgmuda.training.loop import window_of
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
+from pgmuda.training.trainer import under
 
 WATCHED_ROWS = 512
 
@@ -58,10 +59,7 @@ class Watch(ABC):
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         step, self.score = state[self.name].tolist()
-        self.step, prefix = int(step), f"{self.name}/weights/"
-        self._weights = {
-            k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)
-        }
+        self.step, self._weights = int(step), under(state, f"{self.name}/weights/")
 
 
 class CollapseWatch(Watch):

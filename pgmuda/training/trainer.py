@@ -1,6 +1,6 @@
 """Takes training steps. It is handed only training rows, so it cannot reach a target's labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
@@ -148,13 +148,10 @@ class Trainer:
         }
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-
         self.done = int(state["done"])
-        self.module.load_state_dict(under("module/"))
-        self.optimizer.restore(under("optimizer/"))
-        if (generator := under("generator/").get(self.device.type)) is None:
+        self.module.load_state_dict(under(state, "module/"))
+        self.optimizer.restore(under(state, "optimizer/"))
+        if (generator := under(state, "generator/").get(self.device.type)) is None:
             return
         if self.device.type == "cuda":
             torch.cuda.set_rng_state(generator, self.device)
@@ -224,6 +221,11 @@ class Trainer:
         self.names[phase] = ["objective" if phase != "priors" else "priors' objective", *terms]
         with torch.no_grad():
             return self.ranks.mean(torch.stack([objective, *terms.values()]))
+
+
+def under(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The part of a checkpoint that was stored under `prefix`."""
+    return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
 
 
 def _capped(domain: np.ndarray, seed: int) -> np.ndarray:
