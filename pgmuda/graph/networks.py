@@ -187,7 +187,12 @@ _OWN = "pgmuda.runtime:"
 _WIDTH = o.whole(1, 65_536)
 _LAYER = {"act": o.choice("relu", "leaky_relu", "silu", "gelu", "tanh", "elu"), "norm": _norm}
 _DROPOUT = {"dropout": o.number(0, 0.99)}
-_CONV = {"join": o.choice("early", "late"), "down": o.choice("max", "stride"), "normalize": o.flag}
+_CONV = {
+    "join": o.choice("early", "late"),
+    "down": o.choice("max", "stride", "none"),
+    "normalize": o.flag,
+    "average": o.flag,
+}
 _DECONV = {"out": o.choice("none", "sigmoid"), "up": o.choice("nearest", "transpose")}
 _PRETRAINED = {"pretrained": o.flag, "freeze": o.flag}
 

@@ -14,7 +14,8 @@ class Augment(nn.Module):
     (pixels) and `intensity` (a share of the contrast, and half that in brightness). `invert` is
     the chance of swapping an image's dark and light, and `noise` a Normal's standard deviation.
     `erase` is the side of a square, as a share of the image's, that is filled with the image's
-    mean (DeVries and Taylor 2017, Cutout). Only `noise` applies to vectors.
+    mean (DeVries and Taylor 2017, Cutout). `scratch` is the chance of a short, thin line in the
+    image's brightest colour, near its centre. Only `noise` applies to vectors.
     """
 
     def __init__(
@@ -27,14 +28,16 @@ class Augment(nn.Module):
         intensity: float = 0,
         invert: float = 0,
         erase: float = 0,
+        scratch: float = 0,
     ) -> None:
         super().__init__()
-        if min(rotate, scale, shear, shift, noise, intensity, invert, erase) < 0:
+        if min(rotate, scale, shear, shift, noise, intensity, invert, erase, scratch) < 0:
             raise ValueError("the amounts of an augmentation can't be negative")
-        if scale >= 1 or invert > 1:
-            raise ValueError("scale is a share below 1, such as 0.1, and invert a probability")
+        if scale >= 1 or max(invert, scratch) > 1:
+            raise ValueError("scale is a share below 1, and invert and scratch are probabilities")
         self.rotate, self.scale, self.shear, self.shift = rotate, scale, shear, shift
         self.noise, self.intensity, self.invert, self.erase = noise, intensity, invert, erase
+        self.scratch = scratch
 
     def forward(self, values: Tensor, event_dim: int | None = None) -> Tensor:
         """Rows of 2 or 3 event dims are images. By default, so is anything of 4 dims or more."""
@@ -43,6 +46,8 @@ class Augment(nn.Module):
         if event_dim in (2, 3):
             channels = values.shape[-3] if event_dim == 3 else 1
             images = values.reshape(-1, channels, *values.shape[-2:])
+            if self.scratch:
+                images = self._scratch(images)
             if self.rotate or self.scale or self.shear or self.shift:
                 images = self._warp(images)
             if self.erase:
@@ -58,16 +63,25 @@ class Augment(nn.Module):
         angle, size = turn * math.radians(self.rotate), 1 + zoom * self.scale
         cos, sin = angle.cos() / size, angle.sin() / size
         # Where each pixel comes from, in pixels from the centre, so that angles hold at any shape.
-        x, y = (
-            torch.arange(side, dtype=images.dtype, device=images.device) - (side - 1) / 2
-            for side in (width, height)
-        )
-        y = y.unsqueeze(1) - down * self.shift
+        x, y = _from_centre(images)
+        y = y - down * self.shift
         x = x - right * self.shift + y * (slant * self.shear)
         grid = torch.stack(
             [(cos * x - sin * y) * (2 / width), (sin * x + cos * y) * (2 / height)], -1
         )
         return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+    def _scratch(self, images: Tensor) -> Tensor:
+        side = min(images.shape[-2:])
+        turn, right, down, long, wide, chance = images.new_empty(6, len(images), 1, 1, 1).uniform_()
+        x, y = _from_centre(images)
+        x, y = x - (right - 0.5) * (side / 3), y - (down - 0.5) * (side / 3)
+        cos, sin = (turn * math.pi).cos(), (turn * math.pi).sin()
+        # How far each pixel lies inside the line's ends and its sides, which softens the edge.
+        along = (1 + long) * (side / 12) - (cos * x + sin * y).abs()
+        across = (0.5 + wide) * (side / 48) - (cos * y - sin * x).abs()
+        cover = (torch.minimum(along, across) + 0.5).clamp(0, 1) * (chance < self.scratch)
+        return images.lerp(images.amax((2, 3), keepdim=True), cover)
 
     def _erase(self, images: Tensor) -> Tensor:
         down, across = (
@@ -89,3 +103,12 @@ class Augment(nn.Module):
             contrast, brightness = draws.uniform_(-self.intensity, self.intensity)
             images = torch.addcmul(brightness / 2, images, 1 + contrast)
         return images
+
+
+def _from_centre(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's and each row's distance from the centre in pixels, shaped to broadcast."""
+    y, x = (
+        torch.arange(side, dtype=images.dtype, device=images.device) - (side - 1) / 2
+        for side in images.shape[-2:]
+    )
+    return x, y.unsqueeze(1)

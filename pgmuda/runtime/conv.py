@@ -94,6 +94,9 @@ class UpConvolution(nn.Module):
 class Conv(Stage):
     """An image encoder. Each layer is a 3 × 3 convolution, norm, halving and activation.
 
+    `down` halves by "max" pooling or by a "stride", or is "none" to keep the image's size.
+    With `average`, the features are each channel's mean over the image.
+
     Inputs that aren't images join "early", as one learned image plane, or "late", beside the
     features, so that the layers run once for all their values. `normalize` standardises each
     channel of each input image.
@@ -108,13 +111,14 @@ class Conv(Stage):
         join: str = "early",
         down: str = "max",
         normalize: bool = False,
+        average: bool = False,
     ) -> None:
         require_sizes("conv", channels)
         require_choice("act", act, ACTIVATIONS)
         require_choice("join", join, ("early", "late"))
-        require_choice("down", down, ("max", "stride"))
+        require_choice("down", down, ("max", "stride", "none"))
         self.channels, self.act, self.norm, self.dropout = channels, act, norm, dropout
-        self.join, self.down, self.normalize = join, down, normalize
+        self.join, self.down, self.normalize, self.average = join, down, normalize, average
 
     def build(self, socket: Socket) -> Block:
         return ConvBlock(self, socket)
@@ -125,7 +129,7 @@ class ConvBlock(Block):
         super().__init__()
         self.act, self.dropout = ACTIVATIONS[stage.act], stage.dropout
         self.normalize, self.input_shapes = stage.normalize, socket.shapes
-        self.pools = stage.down == "max"
+        self.pools, self.average = stage.down == "max", stage.average
         self.images, self.others = find_images("conv", socket.shapes)
         self.size = height, width = socket.shapes[self.images[0]][-2:]
         depths = [math.prod(socket.shapes[place][:-2]) for place in self.images]
@@ -134,13 +138,13 @@ class ConvBlock(Block):
         if late and stage.join == "early":
             self.plane, depths, late = Projection(late, height * width), [*depths, 1], []
         self.convolutions, self.norms = nn.ModuleList(), nn.ModuleList()
-        stride = 1 if self.pools else 2
+        stride, shrink = 2 if stage.down == "stride" else 1, 1 if stage.down == "none" else 2
         for channels in stage.channels:
             norm = build_norm(stage.norm, channels, socket.domains, image=True)
             self.convolutions.append(Convolution(depths, channels, not norm.cancels_bias, stride))
             self.norms.append(norm)
-            depths, height, width = [channels], math.ceil(height / 2), math.ceil(width / 2)
-        self.shapes = [(depths[0], height, width), *late]
+            depths, height, width = [channels], math.ceil(height / shrink), math.ceil(width / shrink)
+        self.shapes = [(depths[0], 1, 1) if self.average else (depths[0], height, width), *late]
 
     def forward(self, values: list[Tensor], domain: Tensor | None) -> list[Tensor]:
         parts = [self._prepare(values[place], self.input_shapes[place]) for place in self.images]
@@ -154,7 +158,8 @@ class ConvBlock(Block):
             if self.dropout:
                 active = functional.dropout(active, self.dropout, self.training)
             parts = [active]
-        return [parts[0].movedim(-1, -3), *others]
+        features = active.mean((-3, -2), keepdim=True) if self.average else active
+        return [features.movedim(-1, -3), *others]
 
     def _prepare(self, image: Tensor, shape: Shape) -> Tensor:
         if self.normalize:

@@ -57,10 +57,10 @@ def test_vectors_get_only_noise():
 
 def test_nothing_is_read_on_the_host():
     images = torch.empty(2, 3, 1, 8, 8, device="meta")
-    assert Augment(10, 0.1, 0.1, 2, 0.1, 0.1, 0.5)(images).shape == images.shape
+    assert Augment(10, 0.1, 0.1, 2, 0.1, 0.1, 0.5, 0.3, 0.5)(images).shape == images.shape
 
 
-@pytest.mark.parametrize("amounts", [{"scale": 12}, {"invert": 2}, {"noise": -1}])
+@pytest.mark.parametrize("amounts", [{"scale": 12}, {"invert": 2}, {"noise": -1}, {"scratch": 2}])
 def test_impossible_amounts_are_refused(amounts):
     with pytest.raises(ValueError, match=r"negative|share"):
         Augment(**amounts)
@@ -76,3 +76,21 @@ def test_erasing_fills_one_square_with_the_mean():
     height, width = (changed[:, 0].any(dim).sum(-1) for dim in (-1, -2))
     assert torch.equal(changed[:, 0].sum((1, 2)), height * width)
     assert height.max() == width.max() == 5
+
+
+def test_a_scratch_is_a_short_thin_line_of_the_brightest_colour():
+    colour = torch.tensor([0.8, 0.4]).view(2, 1, 1)
+    images = torch.zeros(600, 2, 48, 60)
+    images[..., :1, :1] = colour
+    cover = (Augment(scratch=0.7)(images) - images) / colour
+    assert_close(cover[:, 0], cover[:, 1])
+    cover = cover[cover.any((1, 2, 3)), 0].flatten(1)
+    assert len(cover) / len(images) == pytest.approx(0.7, abs=0.06)
+    assert cover.max() == 1
+    places = torch.cartesian_prod(torch.arange(48.0) - 23.5, torch.arange(60.0) - 29.5)
+    assert_spans(cover @ places / cover.sum(1, keepdim=True), -8.0, 8.0)
+    covariances = torch.stack([places.T.cov(correction=0, aweights=one) for one in cover])
+    # A uniform segment's variance is a twelfth of its squared length.
+    width, length = (12 * torch.linalg.eigvalsh(covariances)).sqrt().T
+    assert_spans(length, 8.0, 16.0)
+    assert width.max() < 3.6

@@ -50,7 +50,7 @@ def test_the_decoder_is_nearest_upsampling_and_convolution():
     assert_close(net(z), expected.sigmoid())
 
 
-@pytest.mark.parametrize("down", ["max", "stride"])
+@pytest.mark.parametrize("down", ["max", "stride", "none"])
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 5, 17), (9, 4), (1, 1, 1)])
 def test_any_image_size_goes_down_and_up(shape, down):
     stages = Conv(2, 2, 2, 2, down=down, norm="instance"), Deconv(2, 2, 2, 2, norm="batch")
@@ -61,3 +61,15 @@ def test_any_image_size_goes_down_and_up(shape, down):
 def test_normalize_removes_brightness_and_contrast():
     net, x = Network(Conv(4, normalize=True), inputs=[Real(3, 8, 8)]), torch.randn(2, 3, 8, 8)
     assert_close(net(3 * x + 2), net(x), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_layers_that_keep_the_size_and_their_average(average):
+    net = Network(Conv(4, 5, down="none", average=average), inputs=[Real(3, 7, 9)])
+    expected = x = torch.rand(6, 3, 7, 9)
+    for layer in net.blocks[0].convolutions:
+        expected = functional.conv2d(expected, layer.weight.movedim(-1, 1), layer.bias, padding=1)
+        expected = functional.leaky_relu(expected)
+    expected = expected.mean((2, 3)) if average else expected.flatten(1)
+    assert_close(net(x), expected)
+    assert net.output.shape == expected.shape[1:]

@@ -9,9 +9,8 @@ from pgmuda.objective.vocabulary import arguments
 from pgmuda.syntax.tree import Expr, Name
 
 _AMOUNTS = dict.fromkeys(("rotate", "shear", "shift", "noise", "intensity"), o.number(0))
-_AUGMENT = o.Signature(
-    _AMOUNTS | {"scale": o.number(0, 0.9), "invert": o.fraction, "erase": o.fraction}
-)
+_SHARES = dict.fromkeys(("invert", "erase", "scratch"), o.fraction)
+_AUGMENT = o.Signature(_AMOUNTS | {"scale": o.number(0, 0.9)} | _SHARES)
 
 
 def read_augment(expr: Expr, scope: Scope) -> dict[str, Any] | None:
