@@ -13,9 +13,13 @@ from pgmuda.runtime.norm import BatchNorm
 from pgmuda.syntax.source import Source
 
 
-def fit(x, y, domain, steps=150, **options):
+def fit(x, y, domain, steps=150, settings=None, **options):
     request = as_request(x, y, domain, **options)
-    return train("vdat_plus", request, {"steps": steps}, save=False)
+    return train("vdat_plus", request, {"steps": steps} | (settings or {}), save=False)
+
+
+def pixels(images):
+    return np.rint(255 * images.clip(0, 1)).astype(np.uint8)
 
 
 @pytest.fixture
@@ -69,3 +73,24 @@ def test_batch_norm_ends_with_the_statistics_of_clean_rows(rng):
     (norm,) = (part for part in module.modules() if isinstance(part, BatchNorm))
     clean = module.p_y_net.blocks[0].linears[0].weight.square().T
     torch.testing.assert_close(norm.running_var, clean, rtol=0.5, atol=0)
+
+
+def test_images_with_a_real_valued_label(rng):
+    y, domain = rng.uniform(0.2, 0.8, 400), np.arange(400) % 2
+    x = pixels(rng.normal(y.reshape(-1, 1, 1, 1), 0.05, (400, 1, 8, 8)))
+    assert fit(x, y, domain, target="1", settings={"width": 4}).metrics["target"] < 0.25 * y.var()
+
+
+def test_translated_images_keep_their_class_and_take_the_other_style(rng):
+    """The class is which half of the image is lit, and the domain is its tint."""
+    y, domain = rng.integers(2, size=400), np.arange(400) % 2
+    lit = np.repeat(np.eye(2)[y], 4, 1)[:, None, :, None]
+    tints = np.array([[1, 0.6, 0.2], [0.2, 0.6, 1]])
+    x = pixels(lit * tints[domain][..., None, None] * rng.uniform(0.9, 1, (400, 1, 8, 8)))
+    run = fit(x, y, domain, steps=300, target="1", settings={"width": 4})
+    original, _, moved = run.translate(0, 1, count=20, mean=True).images
+    top_is_lit = [
+        one[:, :, :4].mean((1, 2, 3)) > one[:, :, 4:].mean((1, 2, 3)) for one in (original, moved)
+    ]
+    np.testing.assert_array_equal(*top_is_lit)
+    np.testing.assert_allclose(2 * moved.mean((0, 2, 3)), tints[1], atol=0.2)
