@@ -142,7 +142,9 @@ class _Writer:
             "Each outer expectation is a mean over the rows that it names." * notation.by_rows,
             "Outside the bounds, unobserved variables are drawn from the guide."
             * (others and bool(self.model.with_role("latent"))),
-            *dict.fromkeys(line.term.remark(notation) for line in lines),
+            *dict.fromkeys(
+                sentence for line in lines for sentence in line.term.remark(notation).splitlines()
+            ),
             f"A weight with {_listed(schedules)} changes as training goes on." * bool(schedules),
             self._constants(written),
         )

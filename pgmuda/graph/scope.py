@@ -73,7 +73,7 @@ class Scope:
                 if not isinstance(value := self.fold(name), t.Number):
                     message = f"`{name.id}` is `{show(value)}`, which is not a number"
                     raise fault(message, name.span, f"give `{name.id}` a number")
-            elif name.id not in self.variables:
+            elif name.id not in (*self.variables, "true", "false"):
                 hint = suggest_name(name.id, self.values, f"add `const {name.id} = ...`")
                 raise fault(f"unknown constant `{name.id}`", name.span, hint)
         raise fault(f"expected a number, not `{show(expr)}`", expr.span, "write a number")

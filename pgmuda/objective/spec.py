@@ -1,6 +1,7 @@
 """A spec, read and checked: its model, its bounds, its objective and its settings."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from pgmuda.objective.bound import Bound, derive_bound
 from pgmuda.objective.maximize import Weighted, read_objective
 from pgmuda.syntax.diagnostics import Faults, SpecError
 from pgmuda.syntax.source import Source
+
+_KINDS_OF_DATA = (("label", Type("real")), ("input", Type("real", (3, 32, 32))))
+"""Stand-ins that select the blocks `for regression`, `for tables` and `for images`."""
 
 
 @frozen(slots=False, eq=False)
@@ -76,14 +80,14 @@ def parse_spec(
 
 
 def read_slots(source: Source, schema: Schema, overrides: Mapping[str, object]) -> tuple[Slot, ...]:
-    """What to load for a spec, even for one that is only valid once data has typed its labels."""
+    """What to load for a spec, even for one that is only valid with one kind of data."""
     try:
         return read_spec(source, schema, overrides).slots
     except SpecError as error:
         model = build_model(source, schema, overrides, Faults())
-        untyped = [name for name in model.labels if model.variables[name].declared is None]
-        try:
-            as_numbers = Schema(schema.name, dict.fromkeys(untyped, Type("real")))
-            return read_spec(source, as_numbers, overrides).slots
-        except SpecError:
-            raise error from None
+        for role, kind in _KINDS_OF_DATA:
+            untyped = [n for n in model.with_role(role) if model.variables[n].declared is None]
+            with suppress(SpecError):
+                guess = Schema(schema.name, dict.fromkeys(untyped, kind))
+                return read_spec(source, guess, overrides).slots
+        raise error from None

@@ -14,8 +14,8 @@ class Augment(nn.Module):
     (pixels) and `intensity` (a share of the contrast, and half that in brightness). `invert` is
     the chance of swapping an image's dark and light, and `noise` a Normal's standard deviation.
     `erase` is the side of a square, as a share of the image's, that is filled with the image's
-    mean (DeVries and Taylor 2017, Cutout). `scratch` is the chance of a short, thin line in the
-    image's brightest colour, near its centre. Only `noise` applies to vectors.
+    mean (DeVries and Taylor 2017, Cutout). `scratch` is the chance of a short, thin line near the
+    centre, with each channel at its maximum. Only `noise` applies to vectors.
     """
 
     def __init__(

@@ -143,7 +143,8 @@ class ConvBlock(Block):
             norm = build_norm(stage.norm, channels, socket.domains, image=True)
             self.convolutions.append(Convolution(depths, channels, not norm.cancels_bias, stride))
             self.norms.append(norm)
-            depths, height, width = [channels], math.ceil(height / shrink), math.ceil(width / shrink)
+            depths = [channels]
+            height, width = math.ceil(height / shrink), math.ceil(width / shrink)
         self.shapes = [(depths[0], 1, 1) if self.average else (depths[0], height, width), *late]
 
     def forward(self, values: list[Tensor], domain: Tensor | None) -> list[Tensor]:

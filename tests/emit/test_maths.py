@@ -164,3 +164,8 @@ def test_the_command_never_imports_torch():
     command = [sys.executable, "-X", "importtime", "-m", "pgmuda", "elbo", "vdat", "--steps"]
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Jensen" in run.stdout and " torch\n" not in run.stderr
+
+
+def test_a_sentence_that_several_terms_need_is_printed_once():
+    spec = parse_spec("y → z → x\nmaximize { elbo(labelled, z = 2) + elbo(z = 3) }")
+    assert squeezed(maths.latex(spec)).count("Within a bound") == 1

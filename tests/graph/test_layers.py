@@ -3,9 +3,10 @@
 import pytest
 
 from pgmuda.graph.schema import Schema, Type
-from pgmuda.objective.spec import load_spec, parse_spec
+from pgmuda.objective.spec import load_spec, parse_spec, read_slots
 from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.syntax.printer import show
+from pgmuda.syntax.source import Source
 
 BASE = r"""
 const n = 2, width = 4 * n
@@ -168,3 +169,16 @@ def test_only_a_spec_is_read_by_extends(tmp_path, target):
 def test_a_block_that_suits_some_data_passes_without_it(block, cli, tmp_path):
     (tmp_path / "a.pgm").write_text(f"z → x, y; {block}", encoding="utf-8")
     assert cli("check", tmp_path / "a.pgm")[0] == 0
+
+
+@pytest.mark.parametrize("trait", ["images", "tables", "regression"])
+def test_a_name_that_one_kind_of_data_introduces_can_be_set_before_the_data_is_read(trait):
+    source = Source("own.pgm", f"x → y\nfor {trait} {{ const n = 4; x → y via mlp(n) }}")
+    assert [slot.name for slot in read_slots(source, Schema(), {"n": 8})] == ["x", "y"]
+    with pytest.raises(SpecError, match="`m` to override"):
+        read_slots(source, Schema(), {"m": 8})
+
+
+def test_a_flag_in_place_of_a_number_is_not_an_unknown_constant():
+    with pytest.raises(SpecError, match="expected a number, not `true`"):
+        parse_spec("x → y", overrides={"average": True})

@@ -78,7 +78,7 @@ def test_erasing_fills_one_square_with_the_mean():
     assert height.max() == width.max() == 5
 
 
-def test_a_scratch_is_a_short_thin_line_of_the_brightest_colour():
+def test_a_scratch_is_a_short_thin_line_at_each_channels_maximum():
     colour = torch.tensor([0.8, 0.4]).view(2, 1, 1)
     images = torch.zeros(600, 2, 48, 60)
     images[..., :1, :1] = colour

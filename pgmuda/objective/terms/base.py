@@ -56,7 +56,10 @@ class Term(ABC):
         return notation.expect(notation.word(self.rows) if notation.by_rows else "", body)
 
     def remark(self, notation: Notation) -> str:
-        """Sentences that explain the formula's own symbols, with maths in `notation.inline`."""
+        """Sentences that explain the formula's own symbols, with maths in `notation.inline`.
+
+        A line that several terms give is printed once.
+        """
         return ""
 
     def part(self, step: Step, adversarial: bool = False) -> list[Part]:

@@ -71,7 +71,7 @@ class Elbo(Term):
                 "Within a bound, the weight kl multiplies the terms of all unobserved variables, "
                 "and a weight that is named after a variable multiplies that variable's terms."
             )
-        return " ".join(sentences)
+        return "\n".join(sentences)
 
     def prepare(self, planner: Planner) -> None:
         planner.summed |= {(stream, self.hidden(stream)) for stream in self.streams}
