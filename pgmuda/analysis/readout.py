@@ -6,6 +6,8 @@ from typing import Any
 from attrs import frozen
 
 Metrics = Mapping[str, Any]
+COMMON, VANISHED = 0.02, 0.05
+"""A lost class has the first share of the source, and under the second of that in the target."""
 
 
 @frozen
@@ -62,6 +64,12 @@ def sign_lines(scores: Metrics) -> list[str]:
             if n in largest
         ]
         lines.append(f"Predicted class shares (the source's): {', '.join(listed)}")
+        source = signs["source_shares"]
+        if lost := [n for n in shares if source[n] >= COMMON and shares[n] < source[n] * VANISHED]:
+            lines.append(
+                f"Almost never predicted: {', '.join(lost)}. Unless the target lacks such rows, "
+                "another class has taken them; try another seed, or a `balance` term that lasts."
+            )
     if "baseline_agreement" in signs:
         lines.append(f"Agreement with the linear baseline: {signs['baseline_agreement']:.0%}")
     if "baseline_correlation" in signs:

@@ -1,0 +1,17 @@
+from pgmuda.analysis.readout import sign_lines
+
+
+def lines(*predicted):
+    shares = {
+        "source_shares": dict(zip("abcd", [0.5, 0.3, 0.19, 0.01], strict=True)),
+        "predicted_shares": dict(zip("abcd", predicted, strict=True)),
+    }
+    return sign_lines({"signs": shares})
+
+
+def test_a_common_class_that_vanishes_is_named():
+    assert lines(0.699, 0.3, 0.001, 0)[1].startswith("Almost never predicted: c. ")
+
+
+def test_shifted_shares_and_a_missing_rare_class_are_no_sign():
+    assert len(lines(0.8, 0.15, 0.05, 0)) == 1
