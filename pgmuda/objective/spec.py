@@ -11,7 +11,7 @@ from pgmuda.graph.build import build_model
 from pgmuda.graph.drawing import Drawing, read_drawing
 from pgmuda.graph.layers import find_spec
 from pgmuda.graph.model import Model
-from pgmuda.graph.schema import Schema, Slot, Type
+from pgmuda.graph.schema import Role, Schema, Slot, Type
 from pgmuda.graph.scope import Scope
 from pgmuda.graph.settings import Settings, read_settings
 from pgmuda.graph.units import in_own_units
@@ -20,7 +20,7 @@ from pgmuda.objective.maximize import Weighted, read_objective
 from pgmuda.syntax.diagnostics import Faults, SpecError
 from pgmuda.syntax.source import Source
 
-_KINDS_OF_DATA = (("label", Type("real")), ("input", Type("real", (3, 32, 32))))
+_KINDS_OF_DATA: dict[Role, Type] = {"label": Type("real"), "input": Type("real", (3, 32, 32))}
 """Stand-ins that select the blocks `for regression`, `for tables` and `for images`."""
 
 
@@ -85,7 +85,7 @@ def read_slots(source: Source, schema: Schema, overrides: Mapping[str, object]) 
         return read_spec(source, schema, overrides).slots
     except SpecError as error:
         model = build_model(source, schema, overrides, Faults())
-        for role, kind in _KINDS_OF_DATA:
+        for role, kind in _KINDS_OF_DATA.items():
             untyped = [n for n in model.with_role(role) if model.variables[n].declared is None]
             with suppress(SpecError):
                 guess = Schema(schema.name, dict.fromkeys(untyped, kind))
