@@ -13,7 +13,7 @@ from pgmuda.analysis.prediction import estimate
 from pgmuda.analysis.translation import translate
 from pgmuda.api.run import Run, load_run
 from pgmuda.data.dataset import Exam
-from pgmuda.data.pictures import write_grid
+from pgmuda.data.pictures import as_pixels, write_grid
 
 FIGURE = Path(__file__).parent / "figures" / "translation.png"
 SHOWN = 12
@@ -23,7 +23,7 @@ def class_kept(run: Run, test: Exam, source: int, target: int) -> float:
     """The share of translated test images that the run reads as their original's true class."""
     index = np.flatnonzero(test.rows.domain == source)
     images = translate(run.trained, test.rows, index, source, target).translated["x"]
-    pixels = np.rint(255 * images.clip(0, 1)).astype(np.uint8)
+    pixels = as_pixels(images)
     rows = test.rows.take(index)
     moved = evolve(rows, values={**rows.values, "x": pixels}, domain=np.full(len(rows), target))
     read = estimate(run.trained, moved)["y"].mean.argmax(-1)

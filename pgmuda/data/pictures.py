@@ -20,9 +20,14 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() == ".png"
 
 
+def as_pixels(images: NDArray[Any]) -> NDArray[np.uint8]:
+    """Values from 0 to 1 as the bytes in which images are stored."""
+    return np.asarray(np.rint(255 * images.clip(0, 1)), np.uint8)
+
+
 def as_png(image: NDArray[Any]) -> bytes:
     """`image` is `(channels, height, width)`, from 0 to 1."""
-    pixels = np.rint(255 * image.clip(0, 1)).astype(np.uint8).transpose(1, 2, 0)
+    pixels = as_pixels(image).transpose(1, 2, 0)
     file = BytesIO()
     Image.fromarray(pixels[..., 0] if len(image) == 1 else pixels).save(file, "png")
     return file.getvalue()

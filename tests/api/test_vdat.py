@@ -6,6 +6,7 @@ import torch
 
 from pgmuda.api.inputs import as_request
 from pgmuda.api.train import train
+from pgmuda.data.pictures import as_pixels
 from pgmuda.data.request import Request
 from pgmuda.objective.spec import load_spec
 from pgmuda.objective.terms import LogQ
@@ -16,10 +17,6 @@ from pgmuda.syntax.source import Source
 def fit(x, y, domain, steps=150, settings=None, **options):
     request = as_request(x, y, domain, **options)
     return train("vdat_plus", request, {"steps": steps} | (settings or {}), save=False)
-
-
-def pixels(images):
-    return np.rint(255 * images.clip(0, 1)).astype(np.uint8)
 
 
 @pytest.fixture
@@ -77,7 +74,7 @@ def test_batch_norm_ends_with_the_statistics_of_clean_rows(rng):
 
 def test_images_with_a_real_valued_label(rng):
     y, domain = rng.uniform(0.2, 0.8, 400), np.arange(400) % 2
-    x = pixels(rng.normal(y.reshape(-1, 1, 1, 1), 0.05, (400, 1, 8, 8)))
+    x = as_pixels(rng.normal(y.reshape(-1, 1, 1, 1), 0.05, (400, 1, 8, 8)))
     assert fit(x, y, domain, target="1", settings={"width": 4}).metrics["target"] < 0.25 * y.var()
 
 
@@ -86,7 +83,7 @@ def test_translated_images_keep_their_class_and_take_the_other_style(rng):
     y, domain = rng.integers(2, size=400), np.arange(400) % 2
     lit = np.repeat(np.eye(2)[y], 4, 1)[:, None, :, None]
     tints = np.array([[1, 0.6, 0.2], [0.2, 0.6, 1]])
-    x = pixels(lit * tints[domain][..., None, None] * rng.uniform(0.9, 1, (400, 1, 8, 8)))
+    x = as_pixels(lit * tints[domain][..., None, None] * rng.uniform(0.9, 1, (400, 1, 8, 8)))
     run = fit(x, y, domain, steps=300, target="1", settings={"width": 4})
     original, _, moved = run.translate(0, 1, count=20, mean=True).images
     top_is_lit = [
