@@ -13,6 +13,7 @@ from pgmuda.graph.schema import Schema, Slot, Stream
 
 if TYPE_CHECKING:
     from pgmuda.data.codec import Codec
+    from pgmuda.data.origin import Origin
 
 UNKNOWN_DOMAIN = "unknown"
 """The name of domain -1."""
@@ -84,6 +85,8 @@ class Exam:
     """Named sets of domains that the protocol also averages over."""
     true_index: NDArray[np.float64] | None = None
     """`(domains, k)` where known, to judge an inferred index."""
+    positions: NDArray[np.int64] | None = None
+    """Each row's place among the rows of its `Origin`, from 0."""
 
 
 @frozen(eq=False)
@@ -101,3 +104,5 @@ class Dataset:
     """What it was loaded to fill."""
     caveats: tuple[str, ...] = ()
     """Why its scores don't compare with published ones."""
+    origin: Origin | None = None
+    """All the rows as the user gave them. None for a named set."""

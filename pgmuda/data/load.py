@@ -6,11 +6,11 @@ from typing import Any
 from pgmuda.data import named, tabular
 from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Dataset
-from pgmuda.data.origin import Fresh
+from pgmuda.data.origin import DataWarning, Fresh
 from pgmuda.data.request import Request
 from pgmuda.graph.schema import NAMED_SETS, Slot
 
-__all__ = ["Fresh", "Request", "canonical_name", "load", "reload"]
+__all__ = ["DataWarning", "Fresh", "Request", "canonical_name", "load", "reload"]
 
 
 def canonical_name(data: Any) -> str | None:
@@ -20,11 +20,14 @@ def canonical_name(data: Any) -> str | None:
     return "tpt48:w-e" if data.lower() == "tpt48" else data.lower()
 
 
-def load(request: Request, slots: Sequence[Slot]) -> Dataset:
-    """Read the data, fit its codec, and split the target's labels off."""
+def load(request: Request, slots: Sequence[Slot], codec: Codec | None = None) -> Dataset:
+    """Read the data, fit its codec, and split the target's labels off.
+
+    With a run's stored `codec` nothing is fitted, so the rows come out as that run saw them.
+    """
     if name := canonical_name(request.data):
         return named.load(name, request, slots)
-    return tabular.load(request, slots)
+    return tabular.load(request, slots, codec)
 
 
 def reload(request: Request, codec: Codec) -> Fresh:

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 
+class DataWarning(UserWarning):
+    """New data holds values unlike any that training saw, so their predictions are doubtful."""
+
+
 @frozen(eq=False)
 class Origin:
     names: tuple[str, ...]
@@ -38,6 +42,8 @@ class Fresh:
     """The codec's, followed by those it has not seen."""
     summary: tuple[str, ...]
     origin: Origin
+    notes: tuple[str, ...] = ()
+    """What the summary warns of: unseen categories, and values far outside the training range."""
 
     @property
     def targets(self) -> tuple[str, ...]:

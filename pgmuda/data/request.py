@@ -41,6 +41,8 @@ class Request:
     """The share of a user's labelled source rows to score instead of training on."""
     oracle: bool = False
     """Set labelled target rows aside as `Dataset.validation`."""
+    encoding: str | None = None
+    """Of text files, by Python's name for it, such as "cp1250"."""
 
     def __attrs_post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -101,7 +101,8 @@ class Encoded:
 
     def exam(self, members: Index, domain: Index, target: Mask) -> Exam:
         rows = self.rows(members, domain, target, np.zeros_like(target))
-        return Exam(rows, {name: answers[members] for name, answers in self.answers.items()})
+        answers = {name: column[members] for name, column in self.answers.items()}
+        return Exam(rows, answers, positions=members)
 
     def dataset(self, split: Split, slots: Sequence[Slot], summary: Sequence[str]) -> Dataset:
         # One shuffle of all rows leaves no two domains aligned by their order in the file.

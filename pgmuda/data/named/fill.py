@@ -21,7 +21,7 @@ _DOMAIN_FACTS = ("index", "graph")
 
 
 def load(name: str, request: Request, slots: Sequence[Slot]) -> Dataset:
-    for option in ("label", "domain", "target", "ignore", "bind", "types", "decimal"):
+    for option in ("label", "domain", "target", "ignore", "bind", "types", "decimal", "encoding"):
         if getattr(request, option):
             raise DataError(
                 f"{name} has its own columns and targets, so drop --{option.removesuffix('s')}"
@@ -62,7 +62,7 @@ def reload(name: str, request: Request, codec: Codec) -> Fresh:
     else:
         columns |= zip(_columns("y", data.y), data.y[rows].T, strict=True)
     summary = (f"{name}: {len(rows):,} test rows in {len(data.domains)} domains.", *data.remarks)
-    exam = evolve(exam, groups=data.groups, true_index=true_index)
+    exam = evolve(exam, groups=data.groups, true_index=true_index, positions=np.arange(len(rows)))
     return Fresh(exam, domains, summary, Origin.of(columns))
 
 

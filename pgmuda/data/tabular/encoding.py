@@ -123,7 +123,7 @@ def _real(table: Table, item: Field, everything: Mask) -> Callable[[Index], NDAr
     if item.categories:
         places = table.positions(item.column, item.categories)
         if (unseen := places == UNSEEN).any():
-            table.note(
+            table.warn(
                 f"{table.cell(item.column, unseen)}, which is not one of its categories; "
                 f"{unseen.sum():,} such cells count as blank."
             )

@@ -23,7 +23,7 @@ from pgmuda.errors import DataError
 from pgmuda.graph.schema import Slot
 
 
-def load(request: Request, slots: Sequence[Slot]) -> Dataset:
+def load(request: Request, slots: Sequence[Slot], stored: Codec | None = None) -> Dataset:
     source = open_source(request.data)
     binding = bind(source, request, slots)
     variables = [slot for slot in slots if slot.name in binding.columns]
@@ -69,7 +69,11 @@ def load(request: Request, slots: Sequence[Slot]) -> Dataset:
                 f"no source row has a label in `{binding.columns[slot.name][0]}`; "
                 "check --label, and leave a labelled domain out of --target"
             )
-    kinds = {slot.name: choose_kind(table, slot, binding, rows(slot)) for slot in variables}
+    if stored:
+        _require_as_trained(stored, table, domains)
+        kinds = {name: coding.type.kind for name, coding in stored.codings.items()}
+    else:
+        kinds = {slot.name: choose_kind(table, slot, binding, rows(slot)) for slot in variables}
     checked = split.visible
     if given:
         strata = [domain] + [
@@ -79,9 +83,14 @@ def load(request: Request, slots: Sequence[Slot]) -> Dataset:
             for column in binding.columns[name]
         ]
         split = _hold_out(split, labelled & ~target, request.holdout, strata)
-    codings = {s.name: fit(table, s, kinds[s.name], binding, rows(s)) for s in variables}
-    widths = {name: len(group) for name, group in source.groups.items()}
-    codec = Codec(codings, domains, targets, binding.domain, file_prefix=prefix, widths=widths)
+    codec = stored or Codec(
+        {slot.name: fit(table, slot, kinds[slot.name], binding, rows(slot)) for slot in variables},
+        domains,
+        targets,
+        binding.domain,
+        file_prefix=prefix,
+        widths={name: len(group) for name, group in source.groups.items()},
+    )
     encoded = encode(table, codec, checked)
     held = (split.test & ~target).sum()
     summary = (
@@ -91,7 +100,15 @@ def load(request: Request, slots: Sequence[Slot]) -> Dataset:
         *(describe_domains(domains, targets, domain) if binding.domain else ()),
         *table.notes,
     )
-    return encoded.dataset(split, slots, summary)
+    return evolve(encoded.dataset(split, slots, summary), origin=source.origin)
+
+
+def _require_as_trained(codec: Codec, table: Table, domains: Sequence[str]) -> None:
+    needed = [column for name in codec.codings for column in codec.columns(name)]
+    if lost := [column for column in needed if column not in table.cells]:
+        raise DataError(f"it has changed since training, and now lacks {listed(lost)}")
+    if tuple(domains) != codec.domains:
+        raise DataError("it has changed since training, and now has other domains")
 
 
 def _query(request: Request, binding: Binding, variables: Sequence[Slot]) -> Query:
@@ -162,7 +179,7 @@ def reload(request: Request, codec: Codec) -> Fresh:
     if unseen := domains[len(codec.domains) :]:
         table.note(f"training never saw the domains {listed(unseen)}.")
     summary = (f"{source.title}: {len(table):,} rows.", *table.notes)
-    return Fresh(exam, domains, summary, source.origin)
+    return Fresh(exam, domains, summary, source.origin, tuple(table.warnings))
 
 
 def _matched(source: Source, request: Request, codec: Codec) -> Mapping[str, Coding]:

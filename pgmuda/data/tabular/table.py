@@ -24,6 +24,8 @@ class Table:
 
     cells: Mapping[str, Any]
     notes: list[str] = field(factory=list)
+    warnings: list[str] = field(factory=list)
+    """The notes about cells that a trained model is likely to get wrong."""
 
     def __len__(self) -> int:
         return len(next(iter(self.cells.values())))
@@ -31,6 +33,10 @@ class Table:
     def note(self, text: str) -> None:
         if f"Note: {text}" not in self.notes:
             self.notes.append(f"Note: {text}")
+
+    def warn(self, text: str) -> None:
+        self.note(text)
+        self.warnings.append(text)
 
     def is_tensor(self, column: str) -> bool:
         return len(getattr(self.cells[column], "shape", ())) > 1
