@@ -7,6 +7,7 @@ from pathlib import Path
 import networkx as nx
 from attrs import evolve
 
+from pgmuda.graph.domain_arrows import with_domain_arrows
 from pgmuda.graph.draft import Draft, DraftFactor
 from pgmuda.graph.factors import FactorReader
 from pgmuda.graph.guide import derive_patterns
@@ -37,6 +38,15 @@ def build_model(
     _check_cycles(model, "q", draft)
     if faults.found:
         return model
+    model, circular = with_domain_arrows(model)
+    for name in circular:
+        message = (
+            f"`p` has a cycle: batch norm per domain makes `{name}` depend on `{model.domain}`"
+        )
+        fix = "use `norm = batch`, or move the arrows into the domain to `q { }`"
+        faults.add(
+            message, model.p[name].span if name in model.p else model.variables[name].span, fix
+        )
     # A misspelt name is a fault also in a `for` block that this data does not select.
     Draft(faults).merge(read_layers(source, None, set(), faults))
     return evolve(model, patterns=derive_patterns(FactorReader(model, faults)))

@@ -43,7 +43,7 @@ class Variable:
     definition: Expr | None = None
     """Of a deterministic node."""
     reads: tuple[str, ...] = ()
-    """The variables in that definition."""
+    """The variables in that definition, and the domain if a network in it normalises by that."""
     latex: str | None = None
     span: Span = NOWHERE
     sizes: tuple[Expr, ...] = ()
@@ -86,7 +86,14 @@ class Factor:
     recentered: bool = False
     """Whether the domain reaches the network only by shifting and scaling its other inputs."""
     derived: bool = False
+    normalized_by: str | None = None
+    """The domain, where it is no parent and yet batch norm per domain reads it."""
     span: Span = field(default=NOWHERE, eq=False)
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """All that it depends on. The maths and the figures show these, and not just `parents`."""
+        return (*self.parents, self.normalized_by) if self.normalized_by else self.parents
 
     @property
     def key(self) -> tuple[Side, str, tuple[str, ...]]:
@@ -168,7 +175,7 @@ class Model:
         for name, variable in self.variables.items():
             graph.add_edges_from((parent, name) for parent in variable.reads)
         for factor in factors:
-            graph.add_edges_from((parent, factor.child) for parent in factor.parents)
+            graph.add_edges_from((parent, factor.child) for parent in factor.conditions)
         return graph
 
     def pattern(self, hidden: Iterable[str]) -> Pattern:

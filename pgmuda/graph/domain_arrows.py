@@ -1,0 +1,64 @@
+"""The arrows that batch norm per domain adds, though the spec does not write them."""
+
+from collections.abc import Iterable
+
+import networkx as nx
+from attrs import evolve
+
+from pgmuda.graph.families import POSTERIOR
+from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.syntax import tree as t
+
+
+def with_domain_arrows(model: Model) -> tuple[Model, list[str]]:
+    """The model with those arrows, and the variables whose arrow would close a cycle in `p`."""
+    domain = model.domain
+    every_stage = [*model.stages.values(), *(f.stages for f in model.factors)]
+    if domain is None or not any(map(_per_domain, every_stage)):
+        return model, []
+    causes = nx.ancestors(model.p_graph, domain) | {domain}
+    nodes = [
+        name
+        for name, variable in model.variables.items()
+        if variable.definition is not None
+        and domain not in variable.reads
+        and _per_domain(_called(model, [variable.definition]))
+    ]
+    changed = {
+        name: evolve(model.variables[name], reads=(*model.variables[name].reads, domain))
+        for name in nodes
+        if name not in causes
+    }
+    model = evolve(model, variables={**model.variables, **changed})
+    generative = [name for name, factor in model.p.items() if _lacks_arrow(model, factor)]
+    p = {n: evolve(model.p[n], normalized_by=domain) for n in generative if n not in causes}
+    model = evolve(model, p={**model.p, **p})
+    q = {n: evolve(f, normalized_by=domain) for n, f in model.q.items() if _lacks_arrow(model, f)}
+    circular = [name for name in (*nodes, *generative) if name in causes]
+    return evolve(model, q={**model.q, **q}), circular
+
+
+def _lacks_arrow(model: Model, factor: Factor) -> bool:
+    if model.domain in factor.parents:
+        return False
+    if _per_domain([*factor.stages, *_called(model, factor.given.values())]):
+        return True
+    # A formula may read a deterministic node that is no parent, and a posterior reads all of the
+    # factors that it multiplies.
+    reads = [name.id for expr in factor.given.values() for name in t.names_in(expr)]
+    if factor.family is POSTERIOR:
+        for other in model.p.values():
+            if factor.child in (other.child, *model.roots(other.parents)):
+                reads += [name for name in other.conditions if name != model.domain]
+                reads += filter(None, [other.normalized_by])
+    reads = [name for name in reads if name in model.variables]
+    return model.domain in model.roots(reads) and model.domain not in model.roots(factor.parents)
+
+
+def _called(model: Model, formulas: Iterable[t.Expr]) -> list[Stage]:
+    calls = (part for formula in formulas for part in t.walk(formula) if isinstance(part, t.Call))
+    return [stage for call in calls for stage in model.stages.get(call.function.text, ())]
+
+
+def _per_domain(stages: Iterable[Stage]) -> bool:
+    return any(stage.options.get("norm") == "domain" for stage in stages)
