@@ -21,7 +21,6 @@ from pgmuda.emit.expand import expand
 from pgmuda.errors import PgmudaError, TrainingError
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.source import Source
-from pgmuda.training import trust
 from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import CHECKPOINT, LATEST, MANIFEST, METRICS, Folder
 from pgmuda.training.loop import Log, run_loop
@@ -77,7 +76,6 @@ def train_on(
     observer.loaded(spec, dataset)
     if len(dataset.test.rows):
         plan_beliefs(spec, "predict")  # A run that can't be scored is refused before it trains.
-    trust.find_local_modules(spec)
     manifest, log = Manifest.of(dataset, request, seed), Log()
     with torch.random.fork_rng([where] if where.type == "cuda" else []):
         trainer = Trainer(spec, dataset.train, where, seed, observer.tell)
@@ -122,7 +120,6 @@ def train_on(
 
 def assist(spec: Spec, dataset: Dataset, seed: int, device: torch.device) -> None:
     """Under `torchrun`, take the steps of the first rank's `train_on`, and write nothing."""
-    trust.find_local_modules(spec)
     trainer = Trainer(spec, dataset.train, device, seed, Observer().tell)
     if trainer.ranks.announce():
         run_loop(trainer, Log(), lambda: None, lambda _: None)

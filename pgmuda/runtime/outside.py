@@ -2,9 +2,11 @@
 
 import math
 import pkgutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -71,16 +73,34 @@ class Python(Stage):
         self.target, self.kwargs = target, kwargs
 
     def build(self, socket: Socket) -> Block:
+        with _importing_from_here():
+            return OutsideBlock(self.target, self._make(), socket.shapes, range(len(socket.shapes)))
+
+    def _make(self) -> nn.Module:
         try:
-            module = pkgutil.resolve_name(self.target)(**self.kwargs)
+            found = pkgutil.resolve_name(self.target)
+            # Checked before the call, or else a spec could run any function, such as `os:remove`.
+            if not (isinstance(found, type) and issubclass(found, nn.Module)):
+                raise TypeError("it is not a subclass of torch.nn.Module, so it was not called")
+            return found(**self.kwargs)
         except (ImportError, SyntaxError, AttributeError, TypeError, ValueError) as error:
             raise ValueError(
                 f"can't make {self.target!r}: {error}. Name a class as 'package.module:Class', "
                 "in a module that is installed or in the working directory"
             ) from error
-        if not isinstance(module, nn.Module):
-            raise ValueError(f"{self.target!r} must make a torch.nn.Module")
-        return OutsideBlock(self.target, module, socket.shapes, range(len(socket.shapes)))
+
+
+@contextmanager
+def _importing_from_here() -> Iterator[None]:
+    """Put the working directory on `sys.path` for a while. It comes last, to shadow nothing."""
+    if (here := str(Path.cwd())) in sys.path:
+        yield
+        return
+    sys.path.append(here)
+    try:
+        yield
+    finally:
+        sys.path.remove(here)
 
 
 class Torchvision(Stage):

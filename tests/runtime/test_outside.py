@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -35,7 +37,7 @@ def test_a_frozen_torchvision_trunk_reads_grey_and_stays_fixed():
     [
         (Python("torch.nn:Missing"), "can't make"),
         (Python("torch.nn:Linear"), "can't make"),
-        (Python("builtins:dict"), "must make a torch.nn.Module"),
+        (Python("builtins:dict"), "not a subclass of torch.nn.Module"),
         (Python("torch.nn:Linear", in_features=9, out_features=2), "can't read"),
         (Python("torch.nn:Flatten", start_dim=0), "a row for each row"),
         (Torchvision("resnet19"), "no classifier called"),
@@ -44,3 +46,19 @@ def test_a_frozen_torchvision_trunk_reads_grey_and_stays_fixed():
 def test_mistakes_are_explained(stage, message):
     with pytest.raises(ValueError, match=message):
         Network(stage, inputs=[Real(1, 4, 4)])
+
+
+@pytest.mark.parametrize(("target", "option"), [("os:mkdir", "path"), ("io:FileIO", "file")])
+def test_a_function_or_a_class_that_is_no_module_is_never_called(target, option, tmp_path):
+    options = {option: str(tmp_path / "made"), "mode": 0o700 if option == "path" else "w"}
+    with pytest.raises(ValueError, match="was not called"):
+        Network(Python(target, **options), inputs=[Real(3)])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_module_in_the_working_directory_is_found_and_the_path_is_put_back(tmp_path, monkeypatch):
+    (tmp_path / "nearby_nets.py").write_text("from torch.nn import Tanh as Bend\n")
+    monkeypatch.chdir(tmp_path)
+    before = list(sys.path)
+    net = Network(Python("nearby_nets:Bend"), inputs=[Real(3)])
+    assert isinstance(net.blocks[0].module, torch.nn.Tanh) and sys.path == before
