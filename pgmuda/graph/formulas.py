@@ -41,6 +41,8 @@ class Formulas:
     nets: Mapping[str, tuple[Stage, ...]]
     target: Type | None = None
     """Within a family's argument: what `param` and a network's output stand for."""
+    plates: frozenset[str] | None = None
+    """Within a family's argument: the plates of the factor's child."""
 
     def type_of(self, expr: t.Expr) -> Type:
         """`expr` must have been folded."""
