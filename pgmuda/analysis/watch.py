@@ -12,9 +12,11 @@ from attrs import evolve
 from torch import Tensor
 
 from pgmuda.analysis.signs import COLLAPSED, FEWEST_JUDGED_STEPS, FEWEST_ROWS, VARIED, collapse_cure
+from pgmuda.runtime.outside import restoring
 from pgmuda.training.compiled import build
 from pgmuda.training.inference import Survey
 from pgmuda.training.loop import window_of
+from pgmuda.training.randomness import own_random
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
 from pgmuda.training.trainer import under
@@ -48,7 +50,7 @@ class Watch(ABC):
         self._weights = deepcopy(self.live.module.state_dict())
 
     def kept(self) -> Trained:
-        with torch.random.fork_rng([]):
+        with own_random(self.live.device), restoring():
             module = build(self.live.spec, self.live.manifest.rows)
         module.load_state_dict(self._weights)
         return evolve(self.live, module=module.to(self.live.device).eval())

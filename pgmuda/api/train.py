@@ -25,10 +25,13 @@ from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import CHECKPOINT, LATEST, MANIFEST, METRICS, Folder
 from pgmuda.training.loop import Log, run_loop
 from pgmuda.training.manifest import Manifest
+from pgmuda.training.memory import enough_memory
+from pgmuda.training.randomness import own_random
 from pgmuda.training.trained import Trained, describe, stored_spec
 from pgmuda.training.trainer import Trainer
 
 LAST_GOOD = "last-good"
+SMALLER_MODEL = "Make the networks narrower, or use less data."
 
 
 class Observer:
@@ -62,11 +65,16 @@ def train_on(
     out: Path | None = None,
     save: bool = True,
     resume: bool = False,
+    latest: bool = True,
     tensorboard: bool = False,
     observer: Observer | None = None,
 ) -> Run:
-    """With `save`, the run is written to `out`, or else to a new folder under `runs/`."""
-    observer, where = observer or Observer(), choose_device(device)
+    """With `save`, the run is written to `out`, or else to a new folder under `runs/`.
+
+    With `latest`, `runs/latest` is pointed at it.
+    """
+    observer = observer or Observer()
+    where = choose_device(device, observer.tell)
     if resume and out is None and Folder(LATEST).has(MANIFEST):
         out = LATEST.resolve()
     resume = resume and out is not None and Folder(out).has(MANIFEST)
@@ -77,7 +85,7 @@ def train_on(
     if len(dataset.test.rows):
         plan_beliefs(spec, "predict")  # A run that can't be scored is refused before it trains.
     manifest, log = Manifest.of(dataset, request, seed), Log()
-    with torch.random.fork_rng([where] if where.type == "cuda" else []):
+    with own_random(where), enough_memory(where, "while training", SMALLER_MODEL):
         trainer = Trainer(spec, dataset.train, where, seed, observer.tell)
         trained = Trained(spec, trainer.module, manifest, where)
         collapse = CollapseWatch(trained, trainer.store, observer.tell)
@@ -87,7 +95,8 @@ def train_on(
         if resume and out:
             folder = Folder(out)
             _require_same(folder, spec, manifest)
-            _mark_latest(folder, observer)
+            if latest:
+                _mark_latest(folder, observer)
             if folder.has(METRICS):
                 observer.tell(f"{out} has already finished.")
                 trainer.ranks.announce(False)
@@ -98,31 +107,33 @@ def train_on(
                 out, f"{spec.model.name} {manifest.data_title}" + " oracle" * request.oracle
             )
             describe(folder, spec, manifest)
-            _mark_latest(folder, observer)
+            if latest:
+                _mark_latest(folder, observer)
         trainer.ranks.announce(True)
         _run(trainer, log, folder, observer, board, watches)
-    metrics = measure(trained, dataset, log.seconds) | _protocol(request)
-    cure = _cure(spec, metrics)
-    if oracle:
-        oracle.look(trainer.done)
-        trained, chosen = oracle.kept(), {"oracle": oracle.report(metrics)}
-        metrics |= measure(trained, dataset, log.seconds) | chosen
-    # An earlier checkpoint does not make a run that collapsed a success.
-    if cure := cure or _cure(spec, metrics):
-        kept = _keep_last_good(collapse, dataset, log, folder)
-        metrics |= {"status": "collapsed", "cure": cure + kept}
-    run = Run(trained, metrics, log.history, folder.path if folder else None, dataset)
-    if folder:
-        run.write_results(folder)
-        (folder.path / CHECKPOINT).unlink(missing_ok=True)
-    return run
+        metrics = measure(trained, dataset, log.seconds) | _protocol(request)
+        cure = _cure(spec, metrics)
+        if oracle:
+            oracle.look(trainer.done)
+            trained, chosen = oracle.kept(), {"oracle": oracle.report(metrics)}
+            metrics |= measure(trained, dataset, log.seconds) | chosen
+        # An earlier checkpoint does not make a run that collapsed a success.
+        if cure := cure or _cure(spec, metrics):
+            kept = _keep_last_good(collapse, dataset, log, folder)
+            metrics |= {"status": "collapsed", "cure": cure + kept}
+        run = Run(trained, metrics, log.history, folder.path if folder else None, dataset)
+        if folder:
+            run.write_results(folder)
+            (folder.path / CHECKPOINT).unlink(missing_ok=True)
+        return run
 
 
 def assist(spec: Spec, dataset: Dataset, seed: int, device: torch.device) -> None:
     """Under `torchrun`, take the steps of the first rank's `train_on`, and write nothing."""
-    trainer = Trainer(spec, dataset.train, device, seed, Observer().tell)
-    if trainer.ranks.announce():
-        run_loop(trainer, Log(), lambda: None, lambda _: None)
+    with enough_memory(device, "while training", SMALLER_MODEL):
+        trainer = Trainer(spec, dataset.train, device, seed, Observer().tell)
+        if trainer.ranks.announce():
+            run_loop(trainer, Log(), lambda: None, lambda _: None)
 
 
 def _cure(spec: Spec, metrics: Mapping[str, Any]) -> str:
@@ -145,7 +156,8 @@ def _keep_last_good(watch: CollapseWatch, dataset: Dataset, log: Log, folder: Fo
         }
         history = [entry for entry in log.history if entry["step"] <= watch.step]
         Run(trained, metrics, history).save(folder.path / LAST_GOOD)
-    return f" The last good checkpoint, of step {watch.step}, is the run {folder.path / LAST_GOOD}."
+    # People share this sentence with the metrics, so it holds no path.
+    return f" The last good checkpoint, of step {watch.step}, is the run {LAST_GOOD} in its folder."
 
 
 def _run(
@@ -179,7 +191,7 @@ def _run(
             raise
         folder.write_history(log.history)
         kept = f" The last good checkpoint is in {folder.path}." * folder.has(CHECKPOINT)
-        raise TrainingError(f"{error}{kept}") from error
+        raise type(error)(f"{error}{kept}") from error
     finally:
         observer.stopped()
         if board:

@@ -78,6 +78,10 @@ class Python(Stage):
 
     def _make(self) -> nn.Module:
         try:
+            # Importing runs a module too, and these hold no networks but may act when imported.
+            path = self.target.partition(":")[0].split(".")
+            if path != ["__main__"] and (path[0] in sys.stdlib_module_names or "__main__" in path):
+                raise ImportError("it is a program or a part of Python, so it was not imported")
             found = pkgutil.resolve_name(self.target)
             # Checked before the call, or else a spec could run any function, such as `os:remove`.
             if not (isinstance(found, type) and issubclass(found, nn.Module)):

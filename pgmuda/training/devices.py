@@ -1,31 +1,39 @@
 """Choosing a device, and setting it up for speed."""
 
-import ctypes
 import os
-import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
-import pyro
 import torch
 
 from pgmuda.errors import PgmudaError
 from pgmuda.graph.networks import is_image
 from pgmuda.objective.spec import Spec
 from pgmuda.runtime import Network
+from pgmuda.training.process import keep_freed_memory
+from pgmuda.training.switches import (
+    fp32_products,
+    no_denormals,
+    no_validation,
+    plain_cudnn,
+    thread_count,
+)
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 THREADED_FROM_WORK = 200_000_000
 """Rows in a batch, times weights."""
 CAPTURE_FROM_STEPS = 100
 COMPILE_FROM_STEPS = 30_000
 """Shorter runs would not win back the time that these take. Timing never decides, so a seed
-always gives the same run."""
+always takes the same path."""
 
 
-def choose_device(name: str | None = None) -> torch.device:
+def choose_device(
+    name: str | None = None, tell: Callable[[str], None] = lambda message: None
+) -> torch.device:
+    """By default a card that torch can use, or else the CPU. `tell` hears of a card passed over."""
     if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return _best_device(tell)
     try:
         device = torch.device(str(name))
     except RuntimeError:
@@ -37,7 +45,35 @@ def choose_device(name: str | None = None) -> torch.device:
             f"there is no device `{name}`: torch sees {torch.cuda.device_count()} CUDA device(s). "
             "Use --device cpu, or leave --device out to take the best one present."
         )
+    if device.type == "cuda" and (problem := _missing_kernels(device)):
+        raise PgmudaError(f"{problem} Or use --device cpu.")
     return device
+
+
+def _best_device(tell: Callable[[str], None]) -> torch.device:
+    if torch.cuda.is_available():
+        indices = dict.fromkeys([torch.cuda.current_device(), *range(torch.cuda.device_count())])
+        cards = [torch.device("cuda", index) for index in indices]
+        if usable := [card for card in cards if not _missing_kernels(card)]:
+            return usable[0]
+        tell(f"Using the CPU, since {_missing_kernels(cards[0])}")
+    return torch.device("cpu")
+
+
+def _missing_kernels(card: torch.device) -> str:
+    """Empty if this build of torch runs on the card. A card that it can't use still shows up."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    own = torch.cuda.get_device_capability(card)
+    # Machine code (sm) runs on later cards of its own generation, and PTX (compute) on all later.
+    if not built or any(
+        (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0])
+        for kind, major, minor in built
+    ):
+        return ""
+    return (
+        f"torch {torch.__version__} has no kernels for {card} ({torch.cuda.get_device_name(card)}"
+        f", compute capability {own[0]}.{own[1]}). Install a build of torch that supports it."
+    )
 
 
 def wants_bf16(spec: Spec, device: torch.device) -> bool:
@@ -91,30 +127,12 @@ def _has_images(spec: Spec) -> bool:
 
 @contextmanager
 def tuned(device: torch.device, threads: int | None = None) -> Iterator[None]:
-    """No argument checks, which wait for the device, and no denormals, which stall a CPU."""
-    if device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-        # glibc would hand every large activation back to the kernel, and fault it in again.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-    checked, benchmark = (
-        torch.distributions.Distribution._validate_args,
-        torch.backends.cudnn.benchmark,
-    )
-    usual_threads = torch.get_num_threads()
-    try:
-        with (
-            pyro.validation_enabled(False),
-            torch.cuda.device(device if device.type == "cuda" else -1),
-        ):
-            torch.set_flush_denormal(True)
-            torch.backends.cudnn.benchmark = True
-            if threads:
-                torch.set_num_threads(threads)
+    """The settings under which a model runs. They nest, and the caller's come back afterwards."""
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(plain_cudnn)
+        else:
+            keep_freed_memory()
+        with no_validation, fp32_products, thread_count(threads), no_denormals():
             yield
-    finally:
-        if threads:
-            torch.set_num_threads(usual_threads)
-        torch.set_flush_denormal(False)
-        torch.backends.cudnn.benchmark = benchmark
-        torch.distributions.Distribution.set_default_validate_args(checked)

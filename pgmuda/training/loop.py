@@ -63,6 +63,8 @@ def run_loop(
             if stop:
                 raise KeyboardInterrupt
         trainer.finish()
+    if interrupted.is_set() and trainer.ranks.count == 1:
+        raise KeyboardInterrupt
 
 
 def _summarise(trainer: Trainer, results: list[tuple[str, Tensor]]) -> dict[str, float]:
@@ -111,9 +113,10 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
     if threading.current_thread() is not threading.main_thread():
         yield interrupted
         return
-    previous = {
-        s: signal.signal(s, lambda *_: interrupted.set()) for s in (signal.SIGINT, signal.SIGTERM)
-    }
+    # A program that has a handler of its own keeps it.
+    usual = (signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler)
+    numbers = [s for s in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(s) in usual]
+    previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in numbers}
     try:
         yield interrupted
     finally:

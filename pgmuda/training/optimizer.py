@@ -105,15 +105,13 @@ class Optimizer:
         torch._foreach_copy_(list(self.parameters), self.averages)
 
     def state(self) -> dict[str, Tensor]:
-        return {key: value.clone() for key, value in self._tensors().items()}
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        tensors = self._tensors()
-        for key, value in state.items():
-            tensors[key].copy_(value)
-
-    def _tensors(self) -> dict[str, Tensor]:
+        """The live tensors, as in a module's `state_dict`."""
         found = {f"average/{name}": a for name, a in zip(self.named, self.averages, strict=False)}
         for kind, kept in (self.moments | {"stride": self.strides.state}).items():
             found |= {f"{kind}/{name}": kept[p] for name, p in self.named.items() if p in kept}
         return found
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        tensors = self.state()
+        for key, value in state.items():
+            tensors[key].copy_(value)

@@ -23,7 +23,14 @@ from pgmuda.training.devices import (
     wants_compile,
 )
 from pgmuda.training.inference import Survey, refresh_pools
+from pgmuda.training.memory import WeightBudget, enough_memory, require_room
 from pgmuda.training.optimizer import Optimizer
+from pgmuda.training.randomness import (
+    generator_states,
+    restore_generators,
+    seed_generators,
+    undoing_python_draws,
+)
 from pgmuda.training.ranks import Ranks
 from pgmuda.training.sampler import Sampler
 from pgmuda.training.store import Store
@@ -34,6 +41,9 @@ SURVEYED_PER_DOMAIN = (256, 2048)
 """Between steps, summaries are refreshed from about `SURVEYED` rows, so that a refresh doesn't
 grow with the data. Each domain's share of them stays within these limits."""
 SETTLING_STEPS = 30
+SAVED_COPIES, TRAINED_COPIES = 4, 8
+"""At the least, how many times its own size a weight takes on the host while a checkpoint is
+written, and on the device while it trains: gradients, Adam's moments and a rehearsal's copy."""
 
 
 class Trainer:
@@ -45,10 +55,13 @@ class Trainer:
         seed: int = 0,
         tell: Callable[[str], None] = print,
     ) -> None:
-        torch.manual_seed(seed)
+        seed_generators(device, seed)
         self.spec, self.settings, self.device, self.tell = spec, spec.settings, device, tell
         self.ranks, self.seed = Ranks.current(), seed
-        self.module = build(spec, len(rows)).to(device)
+        with WeightBudget(SAVED_COPIES):
+            self.module = build(spec, len(rows))
+        _require_room_to_train(self.module, device)
+        self.module.to(device)
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise TrainingError("this model has nothing to learn: every parameter is given")
         for part in self.module.modules():
@@ -77,6 +90,11 @@ class Trainer:
         self._assumed = assumptions(self.module)
         self._cycle = self._phases()
         self._phase = ""
+        self._smaller_steps = (
+            f"Use fewer rows, as in --set batch={max(2, self.settings.batch // 4)}; for a sum over "
+            "classes, --set memory=1 runs it in chunks and --set estimator=sample takes two "
+            "branches."
+        )
 
     def agree(self) -> None:
         """Start every rank from the first one's state, each with random draws of its own."""
@@ -84,7 +102,7 @@ class Trainer:
             state = self.ranks.announce({key: value.cpu() for key, value in self.state().items()})
             if self.ranks.own:
                 self.restore(state)
-                torch.manual_seed(hash((self.seed, self.ranks.own, self.done)))
+                seed_generators(self.device, hash((self.seed, self.ranks.own, self.done)))
 
     def step(self) -> tuple[str, Tensor]:
         """One update. Gives its phase, and the objective and its terms, without waiting."""
@@ -93,16 +111,10 @@ class Trainer:
         phase = self._enter_phase()
         self.progress.fill_(self.done / self.settings.steps)
         self.optimizer.set_progress(self.done)
-        try:
+        with enough_memory(self.device, f"at step {self.done + 1}", self._smaller_steps):
             if phase not in self._steps:
                 self._steps[phase] = self._fastest(phase)
             values = self._steps[phase]().clone()
-        except torch.OutOfMemoryError as error:
-            raise TrainingError(
-                f"{self.device} ran out of memory at step {self.done + 1}. Use fewer rows, as in "
-                f"--set batch={max(2, self.settings.batch // 4)}; for a sum over classes, "
-                "--set memory=1 runs it in chunks and --set estimator=sample takes two branches."
-            ) from error
         self.done += 1
         self.optimizer.average(self.done)
         return phase, values
@@ -138,11 +150,10 @@ class Trainer:
         self.module.eval()
 
     def state(self) -> dict[str, Tensor]:
-        cuda = self.device.type == "cuda"
-        generator = torch.cuda.get_rng_state(self.device) if cuda else torch.get_rng_state()
+        """Its tensors are live, so clone those that must outlast the next step."""
         return {
             "done": torch.tensor(self.done),
-            f"generator/{self.device.type}": generator,
+            **{f"generator/{key}": value for key, value in generator_states(self.device).items()},
             **{f"module/{key}": value for key, value in self.module.state_dict().items()},
             **{f"optimizer/{key}": value for key, value in self.optimizer.state().items()},
         }
@@ -151,12 +162,7 @@ class Trainer:
         self.done = int(state["done"])
         self.module.load_state_dict(under(state, "module/"))
         self.optimizer.restore(under(state, "optimizer/"))
-        if (generator := under(state, "generator/").get(self.device.type)) is None:
-            return
-        if self.device.type == "cuda":
-            torch.cuda.set_rng_state(generator, self.device)
-        else:
-            torch.set_rng_state(generator)
+        restore_generators(self.device, under(state, "generator/"))
 
     @torch.no_grad()
     def _settle_on_clean_rows(self) -> None:
@@ -208,7 +214,8 @@ class Trainer:
         """Undoes the steps inside it, so that how a step is prepared never changes a run."""
         before = {key: value.clone() for key, value in self.state().items()}
         try:
-            yield
+            with undoing_python_draws():
+                yield
         finally:
             self.restore(before)
 
@@ -226,6 +233,12 @@ class Trainer:
 def under(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     """The part of a checkpoint that was stored under `prefix`."""
     return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+
+
+def _require_room_to_train(module: torch.nn.Module, device: torch.device) -> None:
+    weights = sum(tensor.nbytes for tensor in module.state_dict().values())
+    learned = sum(one.nbytes for one in module.parameters() if one.requires_grad)
+    require_room(device, weights, weights + (TRAINED_COPIES - 1) * learned)
 
 
 def _capped(domain: np.ndarray, seed: int) -> np.ndarray:

@@ -37,7 +37,9 @@ def test_a_frozen_torchvision_trunk_reads_grey_and_stays_fixed():
     [
         (Python("torch.nn:Missing"), "can't make"),
         (Python("torch.nn:Linear"), "can't make"),
-        (Python("builtins:dict"), "not a subclass of torch.nn.Module"),
+        (Python("torch:Tensor"), "not a subclass of torch.nn.Module"),
+        (Python("this:Net"), "was not imported"),
+        (Python("pytest.__main__:Net"), "was not imported"),
         (Python("torch.nn:Linear", in_features=9, out_features=2), "can't read"),
         (Python("torch.nn:Flatten", start_dim=0), "a row for each row"),
         (Torchvision("resnet19"), "no classifier called"),
@@ -48,11 +50,17 @@ def test_mistakes_are_explained(stage, message):
         Network(stage, inputs=[Real(1, 4, 4)])
 
 
-@pytest.mark.parametrize(("target", "option"), [("os:mkdir", "path"), ("io:FileIO", "file")])
-def test_a_function_or_a_class_that_is_no_module_is_never_called(target, option, tmp_path):
-    options = {option: str(tmp_path / "made"), "mode": 0o700 if option == "path" else "w"}
-    with pytest.raises(ValueError, match="was not called"):
-        Network(Python(target, **options), inputs=[Real(3)])
+@pytest.mark.parametrize(
+    ("target", "option", "more"),
+    [
+        ("os:mkdir", "path", {}),
+        ("numpy:save", "file", {"arr": 1}),
+        ("numpy:memmap", "filename", {"mode": "w+", "shape": 1}),
+    ],
+)
+def test_a_function_or_a_class_that_is_no_module_is_never_called(target, option, more, tmp_path):
+    with pytest.raises(ValueError, match="so it was not"):
+        Network(Python(target, **{option: str(tmp_path / "made")}, **more), inputs=[Real(3)])
     assert not list(tmp_path.iterdir())
 
 

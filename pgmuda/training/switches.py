@@ -1,0 +1,139 @@
+"""torch's and Pyro's global switches, each set for a while and then put back as it was found."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any
+
+import pyro
+import torch
+from torch.backends import cuda, cudnn, mkldnn
+
+_VALUES_PER_THREAD = 32_768
+"""torch gives an elementwise kernel one more thread for each so many values."""
+
+
+class _Shared:
+    """A context for a switch of the whole process: the first to enter sets it, the last resets it.
+
+    Otherwise, of two threads that overlap, the second would put back what the first had set.
+    """
+
+    def __init__(self, switch: Callable[[], AbstractContextManager[None]]) -> None:
+        self.switch, self.users = switch, 0
+        self.lock, self.undo = threading.Lock(), ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.undo.enter_context(self.switch())
+            self.users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.undo.close()
+
+
+@_Shared
+@contextmanager
+def no_validation() -> Iterator[None]:
+    """Checking a distribution's arguments makes the host wait for the device."""
+    # Pyro sets torch's flag too, and would put back its own value in place of torch's.
+    checked = torch.distributions.Distribution._validate_args
+    try:
+        with pyro.validation_enabled(False):
+            yield
+    finally:
+        torch.distributions.Distribution.set_default_validate_args(checked)
+
+
+@_Shared
+@contextmanager
+def fp32_products() -> Iterator[None]:
+    """A program may have let torch round fp32 products to TF32 or bf16."""
+    onednn: Any = mkldnn
+    older = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
+    with _full_precision([cuda.matmul, onednn.matmul, onednn.conv, onednn.rnn], *older, "highest"):
+        yield
+
+
+@_Shared
+@contextmanager
+def plain_cudnn() -> Iterator[None]:
+    """cuDNN convolves in fp32, not in its default of TF32, and chooses no algorithm by timing."""
+    flags: Any = cudnn
+    older = lambda: flags.allow_tf32, lambda allowed: setattr(flags, "allow_tf32", allowed)
+    benchmark, flags.benchmark = flags.benchmark, False
+    try:
+        with _full_precision([flags.conv, flags.rnn], *older, False):
+            yield
+    finally:
+        flags.benchmark = benchmark
+
+
+@contextmanager
+def _full_precision(
+    backends: list[Any], read_older: Callable[[], Any], write_older: Callable[[Any], None], off: Any
+) -> Iterator[None]:
+    """torch has a flag for each backend and an older one for several, and raises if they differ."""
+    before = [backend.fp32_precision for backend in backends]
+    older = off
+    with suppress(RuntimeError):  # They already differ, so this program uses only the newer flags.
+        older = read_older()
+    try:
+        if older != off:
+            write_older(off)
+        for backend in backends:
+            if backend.fp32_precision not in ("none", "ieee"):
+                backend.fp32_precision = "ieee"
+        yield
+    finally:
+        if older != off:
+            write_older(older)
+        for backend, precision in zip(backends, before, strict=True):
+            if backend.fp32_precision != precision:
+                backend.fp32_precision = precision
+
+
+@contextmanager
+def thread_count(threads: int | None) -> Iterator[None]:
+    """None changes nothing."""
+    usual = torch.get_num_threads()
+    if threads in (None, usual):
+        yield
+        return
+    torch.set_num_threads(threads or usual)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
+@contextmanager
+def no_denormals() -> Iterator[None]:
+    """Numbers too small for a float's full precision stall a CPU, so they count as zero."""
+    # torch can't be asked, but the mode belongs to the thread, so Python's own floats show it.
+    if sys.float_info.min / 2 == 0:
+        yield
+        return
+    # A worker takes its mode from the thread that starts it, for life. This starts them all first.
+    workers_flushed = _any_worker_flushes()
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        if not workers_flushed and _any_worker_flushes():
+            # OpenMP ends the workers that a smaller team leaves idle, and starts new ones later.
+            with thread_count(2):
+                _any_worker_flushes()
+
+
+def _any_worker_flushes() -> bool:
+    if (threads := torch.get_num_threads()) == 1:
+        return False
+    smallest = torch.ones(threads * _VALUES_PER_THREAD, dtype=torch.int32, device="cpu")
+    return not smallest.view(torch.float32).mul(2).view(torch.int32).all()
