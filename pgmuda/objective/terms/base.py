@@ -24,6 +24,8 @@ class Term(ABC):
     signature: ClassVar[o.Signature] = o.Signature()
     default_rows: ClassVar[str] = "all"
     """A last unnamed argument out of `ROW_SETS` replaces this."""
+    network: t.Expr | None = None
+    """Its `via` as written, or the default, if it has a network. A run stores it in full."""
 
     def __init__(self, call: t.Call, model: Model) -> None:
         self.call, self.model = call, model

@@ -9,7 +9,13 @@ from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.terms.base import Term
-from pgmuda.objective.terms.sides import feature, features, require_domain, unbatched_network
+from pgmuda.objective.terms.sides import (
+    feature,
+    features,
+    require_domain,
+    unbatched_network,
+    written_via,
+)
 
 
 class Contrastive(Term):
@@ -21,7 +27,7 @@ class Contrastive(Term):
         self.name: str = self.arguments[0]
         self.domain = require_domain(self.model, self.call)
         self.temperature = self.options.get("temperature", 1)
-        self.stages = self.options.get("via", ())
+        self.network, self.stages = written_via(self.call), self.options.get("via", ())
         check_shapes(self.stages, [self.model.variables[self.name]], None, self.call)
 
     def formula(self, notation: Notation) -> str:

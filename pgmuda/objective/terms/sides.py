@@ -73,10 +73,15 @@ def unbatched_network(model: Model) -> o.Reader:
     return read
 
 
+def written_via(call: t.Call) -> t.Expr | None:
+    return next((option.value for option in call.options if option.name.text == "via"), None)
+
+
 def discriminator_stages(term: Term, default: str, reads: Sequence[str]) -> tuple[Stage, ...]:
     """Those of the term's `via`, or else of `default`, checked against what they read."""
     model = term.model
-    stages = term.options.get("via") or read_pipeline(parse_value(default), Scope({}), model.stages)
+    term.network = written_via(term.call) or parse_value(default)
+    stages = term.options.get("via") or read_pipeline(term.network, Scope({}), model.stages)
     check_shapes(stages, [model.variables[name] for name in reads], None, term.call)
     return stages
 
