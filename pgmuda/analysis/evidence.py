@@ -4,10 +4,10 @@ import math
 
 import torch
 
-from pgmuda.analysis.passes import seeded
 from pgmuda.data.dataset import Rows
 from pgmuda.emit.pyro.terms import bound_method_name
 from pgmuda.objective.streams import missing
+from pgmuda.training.inference import seeded
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
 
@@ -27,7 +27,7 @@ def plain_bound(trained: Trained, rows: Rows) -> tuple[float, float]:
     branches = math.prod(min(100, model.variables[n].type.size) for n in classes)
     budget = max(FEWEST_ROWS, min(MOST_ROWS, MOST_VALUES // (store.width * branches)))
     mean = variance = 0.0
-    with seeded(trained, 0):
+    with seeded(trained.module, trained.device, 0):
         for stream, members in rows.streams().items():
             bound = next(b for b in spec.bounds if b.pattern.hidden == missing(model, stream))
             method = getattr(trained.module, bound_method_name(bound, spec.bounds))

@@ -1,7 +1,6 @@
 """Runs a trained model's factors in order, from some given values to those that are asked for."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pgmuda.emit.pyro.factors import all_factors, definition_methods, factor_method
 from pgmuda.errors import PgmudaError
 from pgmuda.graph.model import Factor, Model
 from pgmuda.objective.vocabulary import Vocabulary
-from pgmuda.training.inference import evaluating
 from pgmuda.training.trained import Trained
 
 Rule = Callable[["Pass", str], Tensor]
@@ -56,15 +53,6 @@ class Pass:
         return getattr(self.module, self.words.method(what))(*inputs)
 
 
-def vocabulary_of(model: Model) -> Vocabulary:
-    """One that calls each method what the generated module calls it."""
-    words = Vocabulary(model)
-    definition_methods(words)
-    for factor in all_factors(model):
-        factor_method(words, factor)
-    return words
-
-
 def centre(distribution: Any) -> Tensor:
     """The likeliest class, or else the mean."""
     is_class = isinstance(distribution, torch.distributions.Categorical)
@@ -74,15 +62,6 @@ def centre(distribution: Any) -> Tensor:
 def shared_factor(model: Model, name: str) -> Factor | None:
     """What training learned of a latent that rows share, such as a domain's index."""
     return None if model.level(name) == "row" else model.patterns[-1].guide.get(name)
-
-
-@contextmanager
-def seeded(trained: Trained, seed: int) -> Iterator[None]:
-    """Evaluation mode, with random numbers of its own."""
-    gpus = [trained.device] if trained.device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), evaluating(trained.module, trained.device):
-        torch.manual_seed(seed)
-        yield
 
 
 def joined(parts: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:

@@ -10,9 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pgmuda.analysis.passes import Pass, centre, joined, seeded, shared_factor, vocabulary_of
+from pgmuda.analysis.passes import Pass, centre, joined, shared_factor
+from pgmuda.emit.pyro.owners import Owners
 from pgmuda.errors import PgmudaError, suggest
 from pgmuda.syntax.names import canonical
+from pgmuda.training.inference import seeded
 from pgmuda.training.store import CHUNK_VALUES
 from pgmuda.training.trained import Trained
 
@@ -72,8 +74,8 @@ def sample(
         smooth = is_input and (mean or codec.codings[name].image)
         return centre(distribution) if smooth else distribution.sample()
 
-    words, parts = vocabulary_of(model), []
-    with seeded(trained, seed):
+    words, parts = Owners(model), []
+    with seeded(trained.module, trained.device, seed):
         for rows in torch.arange(total).split(max(16, CHUNK_VALUES // width)):
             given = {name: value.expand(len(rows), *value.shape) for name, value in held.items()}
             given |= zip(swept, combinations[rows // count].T, strict=True)

@@ -13,11 +13,13 @@ from attrs import frozen
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pgmuda.analysis.passes import Pass, centre, joined, seeded, shared_factor, vocabulary_of
+from pgmuda.analysis.passes import Pass, centre, joined, shared_factor
 from pgmuda.data.dataset import Rows
+from pgmuda.emit.pyro.owners import Owners
 from pgmuda.errors import PgmudaError, suggest
 from pgmuda.graph.model import Model
 from pgmuda.runtime.families import without_events
+from pgmuda.training.inference import seeded
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
 
@@ -119,7 +121,7 @@ def translate(
     if method not in MAPS:
         raise PgmudaError(f"there is no map `{method}`; {suggest(method, MAPS)}")
     model = trained.spec.model
-    carried, outputs, words = carried_latents(model), _decoded(model), vocabulary_of(model)
+    carried, outputs, words = carried_latents(model), _decoded(model), Owners(model)
     data, guide = model.with_role("input", "observed"), model.patterns[-1].guide
     store = Store(rows, model, trained.device)
 
@@ -146,7 +148,7 @@ def translate(
         return {str(model.domain): torch.full((1, count), domain, device=trained.device)}
 
     parts = []
-    with seeded(trained, seed):
+    with seeded(trained.module, trained.device, seed):
         for batch in store.chunks(store.tensor(index)):
             count = batch.row.shape[1]
             given = {name: batch[name] for name in data} | in_domain(source, count)

@@ -21,8 +21,8 @@ from pgmuda.errors import DataError, PgmudaError
 from pgmuda.files import replacing
 from pgmuda.training.compiled import Module
 from pgmuda.training.devices import choose_device
-from pgmuda.training.folder import METRICS, REPORT, WEIGHTS, Folder
-from pgmuda.training.trained import Trained, describe, open_trained
+from pgmuda.training.folder import METRICS, REPORT, Folder
+from pgmuda.training.trained import Trained, describe, open_trained, write_weights
 
 _NO_DATA = "The run's data was not at hand, so the plots of its rows are left out."
 _OTHER_DATA = "The plots of rows are of this data, and not of the run's own test rows:"
@@ -209,7 +209,7 @@ class Run:
 
     def write_results(self, folder: Folder) -> None:
         folder.write_history(self.history)
-        folder.write_tensors(WEIGHTS, self.trained.module.state_dict())
+        write_weights(folder, self.trained)
         # Last, since it marks the run as finished.
         folder.write_json(METRICS, self.metrics)
 

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from pgmuda.emit.plain_text import aligned
 from pgmuda.graph.model import Factor, Model, Plate, Variable
-from pgmuda.graph.networks import read_pipeline
+from pgmuda.graph.networks import StageDefaults, read_pipeline, with_stage_defaults
 from pgmuda.graph.scope import Scope
 from pgmuda.graph.settings import OPTIMIZERS, SETTINGS
 from pgmuda.objective.bound import pattern_name
@@ -41,15 +41,15 @@ def _text(spec: Spec, derived: Mapping[str, Factor]) -> str:
         [f"model {_title(model.name)}", *_bindings(model.constants, "const ")],
         _Declarations(model).write(),
         [*_block("p", _factors(model, model.p.values())), *_block("q", _guide(model, derived))],
-        _bindings(model.nets, "net "),
-        _block("maximize", [show(line) for line in objective_lines(model)]),
-        _block("train", aligned([key, f"= {value}"] for key, value in _settings(spec))),
+        _bindings(_full_nets(model), "net "),
+        _block("maximize", [show(line) for line in full_objective(spec)]),
+        _block("train", aligned([key, f"= {value}"] for key, value in full_settings(spec))),
         _block("diagram", _bindings(model.diagram)),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
-def _written_type(variable: Variable) -> str:
+def written_type(variable: Variable) -> str:
     """Its type, with the sizes that the data gives left open."""
     if variable.sizes:
         return f"{variable.type.kind}[{', '.join(map(show, variable.sizes))}]"
@@ -63,13 +63,46 @@ def written_family(factor: Factor) -> str:
 
 
 def written_network(model: Model, factor: Factor) -> str:
-    """What follows `via`, defaults included. Empty where `via` is not allowed."""
+    """What follows `via`, or the default network. Empty where `via` is not allowed."""
     if factor.via is None:
         return "table" if factor.learned and factor.parents else ""
     stages = read_pipeline(factor.via, Scope(model.values, model.variables), model.stages)
-    if factor.pool and stages == factor.stages:
+    if factor.pool and [stage.name for stage in stages[:1]] != ["pool"]:
         return f"pool({factor.pool.arguments[0]}) | {show(factor.via)}"
     return show(factor.via)
+
+
+def full_network(model: Model, factor: Factor) -> str:
+    """The same, with every option of every stage."""
+    via = factor.via and with_stage_defaults(factor.via, Scope(model.values))
+    return written_network(model, evolve(factor, via=via))
+
+
+def full_objective(spec: Spec, defaults: StageDefaults | None = None) -> list[t.Expr]:
+    """The lines of `maximize`, in which each term that has a network spells it out."""
+    networks = {line.term.call: line.term.network for line in spec.objective}
+
+    def spelled_out(expr: t.Expr) -> t.Expr:
+        match expr:
+            case t.Negation(operand):
+                return evolve(expr, operand=spelled_out(operand))
+            case t.Binary(_, left, right):
+                return evolve(expr, left=spelled_out(left), right=spelled_out(right))
+        call = t.as_call(expr)
+        if call is None or (network := networks.get(call)) is None:
+            return expr
+        via = with_stage_defaults(network, Scope(spec.model.values), defaults)
+        others = (option for option in call.options if option.name.text != "via")
+        return evolve(call, options=(*others, t.Binding(t.Name("via"), via)))
+
+    return list(map(spelled_out, objective_lines(spec.model)))
+
+
+def _full_nets(model: Model) -> dict[str, t.Binding]:
+    return {
+        name: evolve(binding, value=with_stage_defaults(binding.value, Scope(model.values)))
+        for name, binding in model.nets.items()
+    }
 
 
 class _Declarations:
@@ -101,7 +134,7 @@ class _Declarations:
         self._enter(home, by=groups)
         if not groups or variable.sizes or variable.latex:
             crossing = f" in {', '.join(innermost)}" if len(innermost) > 1 else ""
-            head = f"{variable.role:6} {variable.name} : {_written_type(variable)}"
+            head = f"{variable.role:6} {variable.name} : {written_type(variable)}"
             self._add(head + crossing + _as(variable.latex))
 
     def _enter(self, name: str | None, by: bool = False) -> None:
@@ -180,7 +213,7 @@ def _keeps_guides(spec: Spec, derived: Mapping[str, Factor]) -> bool:
 def _factors(model: Model, factors: Iterable[Factor]) -> list[str]:
     def cells(factor: Factor) -> list[str]:
         arrow = f"{', '.join(factor.parents)} → " if factor.parents else ""
-        network = written_network(model, factor)
+        network = full_network(model, factor)
         return [
             arrow + factor.child,
             f"~ {written_family(factor)}",
@@ -190,7 +223,8 @@ def _factors(model: Model, factors: Iterable[Factor]) -> list[str]:
     return aligned(map(cells, factors), gap="  ")
 
 
-def _settings(spec: Spec) -> Iterator[tuple[str, str]]:
+def full_settings(spec: Spec) -> Iterator[tuple[str, str]]:
+    """Every setting with its value, as a spec writes it."""
     written = {key: show(binding.value) for key, binding in spec.model.train.items()}
     optimizer = spec.settings.optimizer
     own = OPTIMIZERS[optimizer.name].options
@@ -201,7 +235,7 @@ def _settings(spec: Spec) -> Iterator[tuple[str, str]]:
     written["optimizer"] = f"{optimizer.name}({listed})"
     for key, (_, default) in SETTINGS.items():
         # Quotes keep a default word from being read as a constant of the same name.
-        shadowed = default in spec.model.values and key != "alternate"
+        shadowed = default in spec.model.values
         yield key, written.get(key, f'"{default}"' if shadowed else default)
 
 

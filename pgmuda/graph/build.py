@@ -1,6 +1,6 @@
 """Statements to a model, gathering every fault on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from pgmuda.graph.draft import Draft, DraftFactor
 from pgmuda.graph.factors import FactorReader
 from pgmuda.graph.guide import derive_patterns
 from pgmuda.graph.layers import override_layer, read_layers
-from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.model import Factor, Model, Pattern
 from pgmuda.graph.networks import is_image, read_networks
 from pgmuda.graph.schema import Schema
 from pgmuda.graph.scope import Scope, evaluate_constants
@@ -30,26 +30,58 @@ def build_model(
     traits = set()
     if schema.types:
         # The variables' types select `for` blocks, which may change the variables.
-        traits = _traits(_without_factors(source, schema, overrides, set(), Faults())[0])
-    model, draft = _without_factors(source, schema, overrides, traits, faults)
-    reader = FactorReader(model, faults)
-    model = evolve(model, p=_factors("p", draft, reader), q=_factors("q", draft, reader))
-    _check_cycles(model, "p", draft)
-    _check_cycles(model, "q", draft)
+        unselected = _draft(source, schema, overrides, set(), Faults())
+        traits = _traits(_without_factors(unselected, source, schema))
+    model = written_model(_draft(source, schema, overrides, traits, faults), source, schema)
     if faults.found:
         return model
     model, circular = with_domain_arrows(model)
     for name in circular:
-        message = (
-            f"`p` has a cycle: batch norm per domain makes `{name}` depend on `{model.domain}`"
-        )
+        message = f"`p` has a cycle: batch norm per domain makes `{name}` read `{model.domain}`"
         fix = "use `norm = batch`, or move the arrows into the domain to `q { }`"
-        faults.add(
-            message, model.p[name].span if name in model.p else model.variables[name].span, fix
-        )
+        faults.add(message, (model.p.get(name) or model.variables[name]).span, fix)
     # A misspelt name is a fault also in a `for` block that this data does not select.
     Draft(faults).merge(read_layers(source, None, set(), faults))
     return evolve(model, patterns=derive_patterns(FactorReader(model, faults)))
+
+
+def written_model(draft: Draft, source: Source, schema: Schema) -> Model:
+    """The model with the factors that the draft has, and no patterns yet."""
+    model = _without_factors(draft, source, schema)
+    reader = FactorReader(model, draft.faults)
+    model = evolve(model, p=_factors("p", draft, reader), q=_factors("q", draft, reader))
+    _check_cycles(model, "p", draft)
+    _check_cycles(model, "q", draft)
+    return model
+
+
+def model_with_guides(
+    draft: Draft,
+    guides: Mapping[frozenset[str], Sequence[DraftFactor]],
+    source: Source,
+    schema: Schema,
+) -> Model:
+    """A stored model. `guides` has each pattern's factors, parents first, by its hidden labels."""
+    model = written_model(draft, source, schema)
+    draft.faults.raise_any()
+    model, _ = with_domain_arrows(model)
+    reader, patterns = FactorReader(model, draft.faults), []
+    data = frozenset(name for name, variable in model.variables.items() if variable.from_data)
+    for hidden, drafts in guides.items():
+        guide: dict[str, Factor] = {}
+        for stored in drafts:
+            name = stored.child.id
+            written = stored == draft.factors["q"].get(name)
+            factor = model.q[name] if written else reader.read("q", stored, derived=True)
+            reads = model.roots(set(factor.parents) - set(factor.pooled))
+            if not all(read in guide or read in data - hidden for read in reads):
+                raise ValueError(f"the guide of `{name}` reads what is not yet known")
+            guide[name] = factor
+        dropped = frozenset({*model.with_role("latent"), *hidden} - guide.keys())
+        patterns.append(Pattern(data - hidden, hidden, guide, dropped))
+    if len(patterns) != 2 ** len(model.labels):
+        raise ValueError("a pattern of labels has no guide")
+    return evolve(model, patterns=tuple(patterns))
 
 
 def _traits(model: Model) -> set[str]:
@@ -60,15 +92,19 @@ def _traits(model: Model) -> set[str]:
     return {"images" if images else "tables", *tasks}
 
 
-def _without_factors(
+def _draft(
     source: Source,
     schema: Schema,
     overrides: Mapping[str, object],
     traits: set[str],
     faults: Faults,
-) -> tuple[Model, Draft]:
+) -> Draft:
     layers = read_layers(source, schema, traits, faults)
-    draft = Draft(faults).merge([*layers, override_layer(overrides, faults)])
+    return Draft(faults).merge([*layers, override_layer(overrides, faults)])
+
+
+def _without_factors(draft: Draft, source: Source, schema: Schema) -> Model:
+    faults = draft.faults
     start = evolve(NOWHERE, source=source)
     if not draft.mentions:
         raise fault("this spec has no variable", start, "write a factor, such as `z → x`")
@@ -76,7 +112,7 @@ def _without_factors(
     variables, plates = read_variables(draft, Scope(values), schema)
     scope = Scope(values, variables)
     stages = read_networks(draft.bindings["net"], scope, faults)
-    model = Model(
+    return Model(
         name=draft.title or Path(source.name).stem.strip("<>"),
         variables=settle_definitions(draft, scope, stages),
         plates=plates,
@@ -93,7 +129,6 @@ def _without_factors(
         schema=schema,
         span=start,
     )
-    return model, draft
 
 
 def _factors(side: Side, draft: Draft, reader: FactorReader) -> dict[str, Factor]:

@@ -106,10 +106,11 @@ class FactorReader:
                 raise fault(f"`{parameter.name}` is a number or `param`", expr.span, "leave it out")
             return
         kind: Kind = support
-        found = Formulas(self.scope, model.stages, Type(kind, shape)).type_of(expr)
+        plates = model.variables[factor.child].plates
+        found = Formulas(self.scope, model.stages, Type(kind, shape), plates).type_of(expr)
         allowed = set(model.roots(factor.parents))
         for name in t.names_in(expr):
-            if name == PARAM:
+            if name.id not in model.variables:
                 continue
             if name.id in factor.pooled:
                 message = f"`{name.id}` has many values for each `{factor.child}`"

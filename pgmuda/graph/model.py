@@ -10,6 +10,7 @@ import networkx as nx
 from attrs import field, frozen
 
 from pgmuda.graph.families import Family
+from pgmuda.graph.ranges import Range
 from pgmuda.graph.schema import Role, Schema, Type
 from pgmuda.syntax.source import NOWHERE, Span
 from pgmuda.syntax.tree import Binding, Expr, Side
@@ -48,6 +49,8 @@ class Variable:
     span: Span = NOWHERE
     sizes: tuple[Expr, ...] = ()
     """The sizes of its type as written, constants left as names."""
+    range: Range | None = field(default=None, eq=False)
+    """Of a deterministic node: where its entries lie."""
 
     @property
     def from_data(self) -> bool:
@@ -61,7 +64,7 @@ class Stage:
     name: str
     arguments: tuple[Any, ...]
     options: Mapping[str, Any]
-    """Only those that were written."""
+    """With their defaults. One that is off, such as `dropout = 0`, is absent."""
     span: Span = field(default=NOWHERE, eq=False)
 
 

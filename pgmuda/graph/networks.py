@@ -4,15 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Stage, Variable
 from pgmuda.graph.scope import Scope, in_order_of_use
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.parser import parse_value
 
 MAX_STAGES = 16
+StageDefaults = Mapping[str, Mapping[str, str]]
+"""By stage and option."""
 
 
 @frozen
@@ -21,6 +24,8 @@ class StageKind:
     constructor: str
     """`pkg.mod:Class`, called with the stage's arguments and options."""
     any_options: bool = False
+    defaults: Mapping[str, str] = field(factory=dict)
+    """Each option's default, as a spec writes it. The constructor gets those that are not off."""
 
 
 STAGES: dict[str, StageKind] = {}
@@ -79,7 +84,36 @@ def read_pipeline(
     if STAGES[name].any_options:
         free = {option.name.text: _literal for option in call.options}
         signature = o.Signature(free, signature.argument, 1, 1)
-    return (Stage(name, *signature.read(call, scope), span=call.span),)
+    defaults = STAGES[name].defaults
+    arguments, options = signature.read(_with_defaults(call, defaults, scope), scope)
+    used = {key: value for key, value in options.items() if value or key not in defaults}
+    return (Stage(name, arguments, used, span=call.span),)
+
+
+def with_stage_defaults(
+    network: t.Expr, scope: Scope, defaults: StageDefaults | None = None
+) -> t.Expr:
+    """A network as written, with the options that it leaves out: today's, or `defaults`."""
+    if isinstance(network, t.Binary):
+        parts = (network.left, network.right)
+        left, right = (with_stage_defaults(part, scope, defaults) for part in parts)
+        return evolve(network, left=left, right=right)
+    call = t.as_call(network)
+    if call is None or (name := call.function.text) not in STAGES:
+        return network
+    own = STAGES[name].defaults if defaults is None else defaults.get(name)
+    return _with_defaults(call, own, scope) if own else network
+
+
+def _with_defaults(call: t.Call, defaults: Mapping[str, str], scope: Scope) -> t.Call:
+    written = {option.name.text for option in call.options}
+    # Quotes keep a default word from being read as a constant of the same name.
+    added = (
+        t.Binding(t.Name(key), t.Text(text) if text in scope.values else parse_value(text))
+        for key, text in defaults.items()
+        if key not in written
+    )
+    return evolve(call, options=(*call.options, *added))
 
 
 def check_shapes(
@@ -154,9 +188,17 @@ def default_network(inputs: Sequence[Variable], output: Variable) -> str:
 def _norm(expr: t.Expr, scope: Scope) -> str | None:
     kinds = dict.fromkeys(("none", "layer", "instance"), o.Signature())
     kinds["batch"] = o.Signature({"per": _domain})
-    call = o.lookup(scope.fold(expr), kinds, "normalisation")
+    folded = scope.fold(expr)
+    word = t.Name(folded.value, span=folded.span) if isinstance(folded, t.Text) else folded
+    call = o.lookup(word, kinds, "normalisation")
     _, options = kinds[call.function.text].read(call, scope)
     return "domain" if options else None if call.function.text == "none" else call.function.text
+
+
+def _off_or(off: str, *words: str) -> o.Reader:
+    """A choice whose first word stands for None."""
+    read = o.choice(off, *words)
+    return lambda expr, scope: None if (word := read(expr, scope)) == off else word
 
 
 def _domain(expr: t.Expr, scope: Scope) -> str:
@@ -193,17 +235,25 @@ _CONV = {
     "normalize": o.flag,
     "average": o.flag,
 }
-_DECONV = {"out": o.choice("none", "sigmoid"), "up": o.choice("nearest", "transpose")}
+_DECONV = {"out": _off_or("none", "sigmoid"), "up": o.choice("nearest", "transpose")}
 _PRETRAINED = {"pretrained": o.flag, "freeze": o.flag}
+_DEFAULTS = {
+    "linear": {"init": "default"},
+    "mlp": {"act": "silu", "norm": "none", "dropout": "0", "skip": "false"},
+    "conv": {"act": "leaky_relu", "norm": "none", "dropout": "0", "join": "early", "down": "max"}
+    | {"normalize": "false", "average": "false"},
+    "deconv": {"act": "leaky_relu", "norm": "none", "out": "none", "up": "nearest"},
+    "torchvision": {"pretrained": "false", "freeze": "false"},
+}
 
 for _name, _class, _signature in (
-    ("linear", "Linear", o.Signature({"init": o.choice("default", "zero")}, _WIDTH, 0, 1)),
+    ("linear", "Linear", o.Signature({"init": _off_or("default", "zero")}, _WIDTH, 0, 1)),
     ("mlp", "MLP", o.Signature(_LAYER | _DROPOUT | {"skip": o.flag}, _WIDTH, 1, 32)),
     ("conv", "Conv", o.Signature(_LAYER | _DROPOUT | _CONV, _WIDTH, 1, 12)),
     ("deconv", "Deconv", o.Signature(_LAYER | _DECONV, _WIDTH, 1, 12)),
     ("torchvision", "Torchvision", o.Signature(_PRETRAINED, o.text, 1, 1)),
     ("pool", "Pool", o.Signature({"size": _WIDTH}, o.choice("mean", "deepset", "transport"), 0, 1)),
 ):  # fmt: skip
-    register_network(_name, _OWN + _class, _signature)
+    STAGES[_name] = StageKind(_signature, _OWN + _class, defaults=_DEFAULTS.get(_name, {}))
 register_network("recenter", _OWN + "Recenter")
 STAGES["python"] = StageKind(o.Signature({}, _import_path), _OWN + "Python", any_options=True)

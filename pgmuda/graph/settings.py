@@ -40,6 +40,8 @@ class Optimizer:
 class Settings:
     optimizer: Optimizer
     schedule: str
+    far: str
+    """Whether Adam's steps `grow` for parameters in the data's own units, or stay `plain`."""
     steps: int
     batch: int
     groups: int
@@ -74,7 +76,8 @@ def _phases(expr: t.Expr, scope: Scope) -> tuple[tuple[str, int], ...]:
         call = o.lookup(item, ("networks", "priors", "all"), "phase")
         return call.function.text, o.Signature({}, o.whole(), 1, 1).read(call, scope)[0][0]
 
-    return () if scope.fold(expr) == t.Name("none") else o.several(phase)(expr, scope)
+    is_none = scope.fold(expr) in (t.Name("none"), t.Text("none"))
+    return () if is_none else o.several(phase)(expr, scope)
 
 
 def _estimator(expr: t.Expr, scope: Scope) -> dict[str | None, str]:
@@ -96,6 +99,7 @@ _SWITCH = o.choice("auto", "true", "false")
 SETTINGS: dict[str, tuple[o.Reader, str]] = {
     "optimizer": (_optimizer, "adam(lr = 0.005, clip = 100)"),
     "schedule": (o.choice("cosine", "constant"), "cosine"),
+    "far": (o.choice("grow", "plain"), "grow"),
     "steps": (o.whole(1, MAX_STEPS), "2000"),
     "batch": (o.whole(), "128"),
     "groups": (o.whole(), "64"),

@@ -59,11 +59,16 @@ def read_spec(
     """Raises `SpecError` with every fault."""
     faults = Faults()
     model = build_model(source, schema or Schema(), overrides or {}, faults)
+    return spec_of(model, source, overrides or {}, faults)
+
+
+def spec_of(model: Model, source: Source, overrides: Mapping[str, object], faults: Faults) -> Spec:
+    """A model with its objective and settings. Raises those faults, and any new ones."""
     objective = read_objective(model, faults)
     settings = read_settings(model.train, Scope(model.values, model.variables), faults)
     drawing = read_drawing(model, faults)
     faults.raise_any()
-    return Spec(model, objective, settings, drawing, source, overrides or {})
+    return Spec(model, objective, settings, drawing, source, overrides)
 
 
 def load_spec(

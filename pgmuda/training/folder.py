@@ -24,11 +24,12 @@ from pgmuda.files import replacing
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 1
+FORMAT = 2
 RUNS = Path("runs")
 LATEST = RUNS / "latest"
 
-MANIFEST, SPEC, CODE, METRICS = "run.json", "spec.pgm", "model.py", "metrics.json"
+MANIFEST, MODEL, METRICS = "run.json", "model.json", "metrics.json"
+SPEC, CODE = "spec.pgm", "model.py"
 WEIGHTS, CHECKPOINT, HISTORY = "weights.safetensors", "checkpoint.safetensors", "history.csv"
 REPORT = "report.html"
 
@@ -139,9 +140,9 @@ class Folder:
             )
         manifest = self.read_json(MANIFEST)
         found = manifest.get("format") if isinstance(manifest, dict) else None
-        if found != FORMAT:
+        if found not in range(1, FORMAT + 1):
             raise PgmudaError(
-                f"{self.path} has run format {found}, and this pgmuda reads {FORMAT}. "
+                f"{self.path} has run format {found}, and this pgmuda reads 1 to {FORMAT}. "
                 "Upgrade pgmuda."
             )
         return manifest

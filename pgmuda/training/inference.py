@@ -11,6 +11,8 @@ from torch import Tensor
 from pgmuda.runtime import Belief, Draws, Pool
 from pgmuda.training.compiled import Module
 from pgmuda.training.devices import tuned
+from pgmuda.training.memory import enough_memory
+from pgmuda.training.randomness import own_random
 from pgmuda.training.store import Store
 
 DRAWS = 16
@@ -20,11 +22,18 @@ DRAWS = 16
 def evaluating(module: Module, device: torch.device) -> Iterator[None]:
     training = module.training
     try:
-        with torch.no_grad(), tuned(device):
+        with torch.no_grad(), tuned(device), enough_memory(device, "while running the model"):
             module.eval()
             yield
     finally:
         module.train(training)
+
+
+@contextmanager
+def seeded(module: Module, device: torch.device, seed: int) -> Iterator[None]:
+    """Evaluation mode, with random numbers of its own."""
+    with own_random(device, seed), evaluating(module, device):
+        yield
 
 
 def beliefs(

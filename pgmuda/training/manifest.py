@@ -1,6 +1,7 @@
-"""`run.json`: what, with the resolved spec, rebuilds a run's module and reads its data again."""
+"""`run.json`: what, with `model.json`, rebuilds a run's module and reads its data again."""
 
 import hashlib
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pgmuda.data.dataset import Dataset, Rows
 from pgmuda.data.load import Request, canonical_name, load
 from pgmuda.errors import DataError
 from pgmuda.graph.schema import Schema, Slot, Stream, Type
+from pgmuda.training import data_paths
 from pgmuda.training.folder import FORMAT, MANIFEST, Folder
 
 
@@ -27,6 +29,8 @@ class Manifest:
     request: Request | None
     """None where the data was in memory."""
     slots: tuple[Slot, ...] = ()
+    file_names: tuple[str, ...] = ()
+    """What `run.json` calls the files. People share it, so it has no full paths."""
 
     @classmethod
     def of(cls, dataset: Dataset, request: Request, seed: int) -> "Manifest":
@@ -39,13 +43,13 @@ class Manifest:
             digest_of(rows),
             _portable(request),
             dataset.slots,
+            tuple(map(data_paths.shareable, _paths(request.data))),
         )
 
     @property
     def files(self) -> tuple[Path, ...]:
         """The files that it was trained on, or the folder of them."""
-        data = self.request.data if self.request and not self.codec.name else []
-        return tuple(map(Path, [data] if isinstance(data, str) else data))
+        return _paths(self.request.data) if self.request else ()
 
     @property
     def data_title(self) -> str:
@@ -57,7 +61,7 @@ class Manifest:
         if self.request is None:
             raise DataError("this run was trained on data in memory; give it data with --data")
         try:
-            dataset = load(evolve(self.request, data_dir=data_dir), self.slots)
+            dataset = load(evolve(self.request, data_dir=data_dir), self.slots, self.codec)
         except DataError as error:
             raise DataError(f"the run's own data can't be read, so give --data: {error}") from error
         if digest_of(dataset.train) != self.fingerprint:
@@ -68,7 +72,9 @@ class Manifest:
         return dataset
 
     def write(self, folder: Folder) -> None:
-        schema = self.schema
+        schema, request = self.schema, self.request
+        if request and self.files:
+            request = _with_paths(request, self.file_names)
         folder.write_json(
             MANIFEST,
             {
@@ -77,7 +83,8 @@ class Manifest:
                 "seed": self.seed,
                 "rows": self.rows,
                 "fingerprint": self.fingerprint,
-                "request": asdict(self.request) if self.request else None,
+                "request": asdict(request) if request else None,
+                "paths_note": data_paths.remember(self.files) if self.files else None,
                 "data": schema.name,
                 "types": {name: [type_.kind, type_.shape] for name, type_ in schema.types.items()},
                 "streams": [[stream.target, sorted(stream.labels)] for stream in schema.streams],
@@ -96,14 +103,20 @@ class Manifest:
             streams = tuple(
                 Stream(target, frozenset(labels)) for target, labels in stored["streams"]
             )
+            request = Request(**stored["request"]) if stored["request"] else None
+            names = _paths(request.data) if request else ()
+            if request and names:
+                found = data_paths.locate(names, stored.get("paths_note"), folder.path)
+                request = _with_paths(request, found)
             return cls(
                 stored["seed"],
                 Schema(stored["data"], types, streams),
                 Codec.from_json(stored["codec"]),
                 int(stored["rows"]),
                 stored["fingerprint"],
-                Request(**stored["request"]) if stored["request"] else None,
+                request,
                 tuple(map(_slot, stored.get("slots", ()))),
+                tuple(map(data_paths.shareable, names)),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise folder.damaged(MANIFEST, error) from error
@@ -116,19 +129,23 @@ def _slot(stored: dict[str, Any]) -> Slot:
     return Slot(**stored | {"declared": declared})
 
 
+def _paths(data: Any) -> tuple[Path, ...]:
+    """Empty for a named set, and for data in memory."""
+    parts = data if isinstance(data, list | tuple) else [data]
+    on_disk = not canonical_name(data) and all(isinstance(part, str | Path) for part in parts)
+    return tuple(map(Path, parts)) if on_disk else ()
+
+
+def _with_paths(request: Request, paths: Sequence[str]) -> Request:
+    several = isinstance(request.data, list | tuple)
+    return evolve(request, data=list(paths) if several else paths[0], data_dir=None)
+
+
 def _portable(request: Request) -> Request | None:
-    data: Any = request.data
-    if isinstance(data, list | tuple) and all(isinstance(path, str | Path) for path in data):
-        data = [_absolute(path) for path in data]
-    elif isinstance(data, str | Path):
-        data = canonical_name(data) or _absolute(data)
-    else:
-        return None
-    return evolve(request, data=data, data_dir=None)
-
-
-def _absolute(path: str | Path) -> str:
-    return str(Path(path).expanduser().resolve())
+    if name := canonical_name(request.data):
+        return evolve(request, data=name, data_dir=None)
+    paths = [str(path.expanduser().resolve()) for path in _paths(request.data)]
+    return _with_paths(request, paths) if paths else None
 
 
 def digest_of(rows: Rows) -> str:

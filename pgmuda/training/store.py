@@ -11,6 +11,7 @@ from torch import Tensor
 from pgmuda.data.dataset import Column, Rows
 from pgmuda.graph.model import Model
 from pgmuda.runtime import Batch
+from pgmuda.training.memory import enough_memory
 
 CHUNK_VALUES = 1 << 18
 """How many input values an evaluation pass takes at once."""
@@ -22,12 +23,13 @@ class Store:
 
     def __init__(self, rows: Rows, model: Model, device: torch.device) -> None:
         self.rows, self.model, self.device = rows, model, device
-        self.columns: dict[str, Tensor | Column] = {
-            name: self.tensor(column) if isinstance(column, np.ndarray) else column
-            for name, column in rows.values.items()
-        }
-        self.domain, self.target = self.tensor(rows.domain), self.tensor(rows.target)
-        self.known = {name: self.tensor(known) for name, known in rows.known.items()}
+        with enough_memory(device, "while loading the data"):
+            self.columns: dict[str, Tensor | Column] = {
+                name: self.tensor(column) if isinstance(column, np.ndarray) else column
+                for name, column in rows.values.items()
+            }
+            self.domain, self.target = self.tensor(rows.domain), self.tensor(rows.target)
+            self.known = {name: self.tensor(known) for name, known in rows.known.items()}
         self.group_sizes = torch.bincount(self.domain.clamp_min(0)).to(torch.get_default_dtype())
         self.width = sum(math.prod(column.shape[1:]) for column in rows.values.values())
 

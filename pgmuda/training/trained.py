@@ -9,14 +9,24 @@ from attrs import frozen
 
 from pgmuda.emit.expand import expand
 from pgmuda.emit.pyro.module import emit_module
+from pgmuda.emit.pyro.owners import Owners
 from pgmuda.errors import PgmudaError
-from pgmuda.objective.spec import Spec, read_spec
+from pgmuda.objective.spec import Spec
 from pgmuda.runtime.outside import restoring
+from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.syntax.source import Source
 from pgmuda.training import trust
 from pgmuda.training.compiled import Module, build
-from pgmuda.training.folder import CODE, SPEC, WEIGHTS, Folder
+from pgmuda.training.folder import CODE, FORMAT, MODEL, SPEC, WEIGHTS, Folder
+from pgmuda.training.format1 import read_spec_of_format_1
 from pgmuda.training.manifest import Manifest
+from pgmuda.training.memory import WeightBudget, enough_memory
+from pgmuda.training.model_data import Data, as_data, from_data
+from pgmuda.training.probes import CPU, failed_probes, take_probes
+from pgmuda.training.randomness import own_random
+from pgmuda.training.weights import by_attribute, by_factor
+
+_MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError)
 
 
 @frozen(eq=False)
@@ -28,24 +38,56 @@ class Trained:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The module's class is made at run time, so a pickle holds what makes it again."""
-        weights = {key: value.cpu().numpy() for key, value in self.module.state_dict().items()}
-        return _unpickled, (expand(self.spec), self.manifest, weights)
+        weights = by_factor(Owners(self.spec.model), self.module.state_dict())
+        arrays = {key: value.cpu().numpy() for key, value in weights.items()}
+        return _unpickled, (as_data(self.spec), self.manifest, arrays)
 
 
 def describe(folder: Folder, spec: Spec, manifest: Manifest) -> None:
     """Write all that is known before training."""
     trust.remember(spec, folder.path)
+    folder.write_json(MODEL, as_data(spec))
     folder.write(SPEC, expand(spec))
     folder.write(CODE, emit_module(spec))
     manifest.write(folder)
 
 
+def write_weights(folder: Folder, trained: Trained) -> None:
+    """With their probes. A run that an earlier release started gets the present format."""
+    spec, manifest, module = trained.spec, trained.manifest, trained.module
+    if folder.read_manifest()["format"] != FORMAT:
+        describe(folder, spec, manifest)
+    names, state = Owners(spec.model), module.state_dict()
+    # A GPU rounds in ways of its own, and the run may be opened anywhere.
+    on_cpu = module if trained.device == CPU else _restored(spec, manifest, state)
+    folder.write_tensors(WEIGHTS, by_factor(names, state), {"probes": take_probes(on_cpu, names)})
+
+
 def stored_spec(folder: Folder, manifest: Manifest) -> Spec:
-    return read_spec(Source(str(folder.path / SPEC), folder.read(SPEC)), manifest.schema)
+    is_format_1 = folder.read_manifest()["format"] == 1
+    try:
+        if is_format_1:
+            source = Source(str(folder.path / SPEC), folder.read(SPEC))
+            return read_spec_of_format_1(source, manifest.schema)
+        return from_data(folder.read_json(MODEL), manifest.schema)
+    except _MALFORMED as error:
+        raise folder.damaged(SPEC if is_format_1 else MODEL, error) from error
+    except SpecError as error:
+        if is_format_1:
+            raise
+        raise PgmudaError(
+            f"{folder.path / MODEL} can't be read: {error.diagnostics[0].message}. If the run "
+            "uses an extension, register that first. Otherwise the file is damaged."
+        ) from error
+
+
+def is_same_training(stored: Spec, given: Spec) -> bool:
+    """Whether two specs take the same steps, however each of them was written."""
+    return stored.settings == given.settings and emit_module(stored) == emit_module(given)
 
 
 def open_trained(path: Path, device: torch.device, trusted: bool = False) -> Trained:
-    """The module is compiled anew from the stored spec; `model.py` is only there to be read."""
+    """The module is compiled anew from the stored model; `model.py` is only there to be read."""
     folder = Folder(path)
     manifest = Manifest.read(folder)
     spec = stored_spec(folder, manifest)
@@ -53,24 +95,38 @@ def open_trained(path: Path, device: torch.device, trusted: bool = False) -> Tra
         trust.require_trust(spec, path)
     if not folder.has(WEIGHTS):
         raise PgmudaError(f"{path} did not finish. Run its train command again with --resume.")
-    weights, _ = folder.read_tensors(WEIGHTS)
+    with enough_memory(device, "while opening the run"):
+        return Trained(spec, _checked_module(folder, spec, manifest).to(device), manifest, device)
+
+
+def _checked_module(folder: Folder, spec: Spec, manifest: Manifest) -> Module:
+    (weights, notes), names = folder.read_tensors(WEIGHTS), Owners(spec.model)
     try:
-        return _restored(spec, manifest, weights, device)
-    except RuntimeError as error:
+        # Format 1 keyed its weights by attribute, and had no probes.
+        is_format_1 = folder.read_manifest()["format"] == 1
+        module = _restored(spec, manifest, weights if is_format_1 else by_attribute(names, weights))
+        failed = [] if is_format_1 else failed_probes(module, names, notes["probes"])
+    except (RuntimeError, *_MALFORMED) as error:
         raise folder.damaged(WEIGHTS, error) from error
+    if failed:
+        raise PgmudaError(
+            f"{folder.path} would not give the results that it gave when it was saved, since "
+            f"{failed[0].removesuffix(' :=')} now computes something else. A network or family "
+            f"of your own, {WEIGHTS} or {MODEL} has changed since. Restore it, or train again."
+        )
+    return module
 
 
-def _restored(
-    spec: Spec, manifest: Manifest, weights: Mapping[str, torch.Tensor], device: torch.device
-) -> Trained:
-    trust.find_local_modules(spec)
-    with torch.random.fork_rng([]), restoring():
+def _restored(spec: Spec, manifest: Manifest, state: Mapping[str, torch.Tensor]) -> Module:
+    """On the CPU, ready to evaluate."""
+    with own_random(CPU), restoring(), WeightBudget(2):
         module = build(spec, manifest.rows)
-    module.load_state_dict(weights)
-    return Trained(spec, module.to(device).eval(), manifest, device)
+    module.load_state_dict(state)
+    return module.eval()
 
 
-def _unpickled(text: str, manifest: Manifest, arrays: Mapping[str, Any]) -> Trained:
-    spec = read_spec(Source(SPEC, text), manifest.schema)
+def _unpickled(data: Data, manifest: Manifest, arrays: Mapping[str, Any]) -> Trained:
+    spec = from_data(data, manifest.schema)
     weights = {key: torch.tensor(array) for key, array in arrays.items()}
-    return _restored(spec, manifest, weights, torch.device("cpu"))
+    module = _restored(spec, manifest, by_attribute(Owners(spec.model), weights))
+    return Trained(spec, module, manifest, CPU)

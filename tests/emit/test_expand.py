@@ -64,7 +64,10 @@ def meaning(spec):
         "p": factors(model.p),
         "patterns": [(p.observed, p.dropped, factors(p.guide)) for p in model.patterns],
         "bounds": [bound.terms for bound in spec.bounds],
-        "objective": [(w.term.call, w.weight) for w in spec.objective],
+        "objective": [
+            (w.term.title, w.term.options | {"via": getattr(w.term, "stages", ())}, w.weight)
+            for w in spec.objective
+        ],
         "constants": model.values,
         "networks": model.stages,
         "diagram": model.diagram,

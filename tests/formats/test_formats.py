@@ -1,34 +1,74 @@
 """A run folder written by a release opens, whole, in every later one.
 
-Each numbered folder holds runs of that format, with the predictions that they gave at the time.
+Each numbered folder holds runs of that format, with the results that they gave at the time.
 They are never written again: a change that breaks one needs a migration.
 """
 
 import json
+import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
+from attrs import evolve
 
 import pgmuda
+from pgmuda.graph import factors
+from pgmuda.graph.networks import STAGES
+from pgmuda.runtime import MLP, Conv
 from pgmuda.training.folder import FORMAT
+from tests.formats.record import fit, outputs
 
 HERE = Path(__file__).parent
-RUNS = sorted(path.parent for path in HERE.glob("*/*/run.json"))
+RUNS = sorted(path.parent for path in HERE.glob("*/*/metrics.json"))
+each_run = pytest.mark.parametrize("folder", RUNS, ids=lambda run: f"{run.parent.name}/{run.name}")
 
 
-def test_the_present_format_has_runs():
-    assert any(run.parent.name == str(FORMAT) for run in RUNS)
+def assert_as_recorded(run, folder):
+    then = json.loads(folder.with_suffix(".json").read_text(encoding="utf-8"))
+    now = outputs(run, then.pop("rows"))
+    assert now.keys() == then.keys() == {"predictions", "inferred", "decoded"}
+    for kind, arrays in then.items():
+        assert now[kind].keys() == arrays.keys()
+        for name, expected in arrays.items():
+            numbers = not isinstance(expected[0], str)
+            close = pytest.approx(expected, rel=1e-4, abs=1e-4) if numbers else expected
+            assert now[kind][name] == close, (kind, name)
 
 
-@pytest.mark.parametrize("folder", RUNS, ids=lambda run: f"{run.parent.name}/{run.name}")
-def test_a_released_run_opens_and_predicts_as_it_did(folder):
+def test_every_format_has_runs():
+    assert {run.parent.name for run in RUNS} == {str(n + 1) for n in range(FORMAT)}
+
+
+@each_run
+def test_a_released_run_predicts_infers_and_decodes_as_it_did(folder):
     run = pgmuda.load_run(folder, device="cpu")
     assert run.metrics == json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
     assert run.history[-1]["step"] == run.metrics["steps"]
-    then = json.loads(folder.with_suffix(".json").read_text(encoding="utf-8"))
-    now = run.predict({name: np.array(column) for name, column in then["rows"].items()})
-    assert now.keys() == then["predictions"].keys()
-    for name, expected in then["predictions"].items():
-        classes = isinstance(expected[0], str)
-        assert list(now[name]) == (expected if classes else pytest.approx(expected, abs=1e-3))
+    assert_as_recorded(run, folder)
+
+
+@each_run
+def test_a_released_run_can_be_saved_in_the_present_format(folder, tmp_path):
+    saved = pgmuda.load_run(folder, device="cpu").save(tmp_path / "again")
+    assert json.loads((saved / "run.json").read_text(encoding="utf-8"))["format"] == FORMAT
+    assert_as_recorded(pgmuda.load_run(saved, device="cpu"), folder)
+
+
+@each_run
+def test_new_defaults_leave_a_released_run_alone(folder, monkeypatch):
+    for name, stage in (("mlp", MLP), ("conv", Conv)):
+        changed = {**STAGES[name].defaults, "act": "tanh", "norm": "layer"}
+        monkeypatch.setitem(STAGES, name, evolve(STAGES[name], defaults=changed))
+        monkeypatch.setitem(stage.__init__.__kwdefaults__, "act", "tanh")
+    monkeypatch.setattr(factors, "default_network", lambda *_: "mlp(5)")
+    assert_as_recorded(pgmuda.load_run(folder, device="cpu"), folder)
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("*/unfinished")), ids=lambda f: f.parent.name)
+def test_a_run_that_a_release_started_can_be_finished(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "run")
+    before = (folder / "history.csv").read_text(encoding="utf-8").splitlines()
+    assert len(fit("terms", tmp_path / "run", resume=True).history) == 20
+    after = (tmp_path / "run" / "history.csv").read_text(encoding="utf-8").splitlines()
+    assert after[: len(before)] == before
+    assert pgmuda.load_run(tmp_path / "run").metrics["steps"] == 20

@@ -1,0 +1,81 @@
+"""Reads a run of format 1, which stored its model only as an expanded spec.
+
+That spec leaves out the options of networks, and has some derived guide factors only as comments.
+Both are filled in here as format 1 meant them, whatever today's defaults and rules are.
+"""
+
+import re
+from collections.abc import Mapping
+
+import networkx as nx
+from attrs import evolve
+
+from pgmuda.emit.expand import full_objective
+from pgmuda.graph.build import model_with_guides, written_model
+from pgmuda.graph.draft import Draft, DraftFactor
+from pgmuda.graph.factors import FactorReader
+from pgmuda.graph.guide import derive_patterns
+from pgmuda.graph.model import Model, Pattern
+from pgmuda.graph.networks import with_stage_defaults
+from pgmuda.graph.schema import Schema
+from pgmuda.graph.scope import Scope
+from pgmuda.objective.bound import pattern_name
+from pgmuda.objective.spec import Spec, spec_of
+from pgmuda.syntax.diagnostics import Faults
+from pgmuda.syntax.parser import parse
+from pgmuda.syntax.source import Source
+
+STAGE_DEFAULTS = {
+    "linear": {"init": "default"},
+    "mlp": {"act": "silu", "norm": "none", "dropout": "0", "skip": "false"},
+    "conv": {"act": "leaky_relu", "norm": "none", "dropout": "0", "join": "early", "down": "max"}
+    | {"normalize": "false", "average": "false"},
+    "deconv": {"act": "leaky_relu", "norm": "none", "out": "none", "up": "nearest"},
+    "torchvision": {"pretrained": "false", "freeze": "false"},
+}
+"""These never change. An option that a stage gains is added with the value that it had then."""
+
+_DERIVED = re.compile(r"^ *# Derived(?: \((.*)\))?:\n((?: *#   .*\n)*)", re.MULTILINE)
+
+
+def read_spec_of_format_1(source: Source, schema: Schema) -> Spec:
+    faults = Faults()
+    draft = _draft(source, faults)
+    model = written_model(draft, source, schema)
+    faults.raise_any()
+    derived = {
+        rows: _draft(evolve(source, text=lines.replace("#", "")), faults).factors["p"]
+        for rows, lines in _DERIVED.findall(source.text)
+    }
+    # Today's rules only say which variables each pattern keeps, which is a fact of the graph.
+    guides = {}
+    for pattern in derive_patterns(FactorReader(model, Faults())):
+        own = derived.get(pattern_name(model, pattern.hidden), {})
+        guides[pattern.hidden] = _guide(model, pattern, draft.factors["q"] | own)
+    spec = spec_of(model_with_guides(draft, guides, source, schema), source, {}, faults)
+    objective = tuple(full_objective(spec, STAGE_DEFAULTS))
+    return spec_of(evolve(spec.model, maximize=objective), source, {}, faults)
+
+
+def _draft(source: Source, faults: Faults) -> Draft:
+    draft = Draft(faults).merge([parse(source)])
+    scope = Scope({name: binding.value for name, binding in draft.bindings["const"].items()})
+    for name, binding in draft.bindings["net"].items():
+        network = with_stage_defaults(binding.value, scope, STAGE_DEFAULTS)
+        draft.bindings["net"][name] = evolve(binding, value=network)
+    for factor in (*draft.factors["p"].values(), *draft.factors["q"].values()):
+        factor.via = factor.via and with_stage_defaults(factor.via, scope, STAGE_DEFAULTS)
+    return draft
+
+
+def _guide(model: Model, pattern: Pattern, factors: Mapping[str, DraftFactor]) -> list[DraftFactor]:
+    """The stored factors of the variables that a pattern keeps, parents first."""
+    position = {name: at for at, name in enumerate(pattern.guide)}
+    graph = nx.DiGraph()
+    graph.add_nodes_from(position)
+    for name in position:
+        plates = model.variables[name].plates
+        for parent in position.keys() & model.roots(factors[name].parents):
+            if parent not in pattern.hidden or model.variables[parent].plates <= plates:
+                graph.add_edge(parent, name)
+    return [factors[n] for n in nx.lexicographical_topological_sort(graph, position.__getitem__)]

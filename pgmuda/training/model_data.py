@@ -1,0 +1,178 @@
+"""`model.json`: a spec with every default and every pattern's guide settled, as plain data.
+
+Formulas and networks are stored in the language's own syntax. Reading them goes through the
+parser and the checker, so a stranger's file can no more inject code than a spec can.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pgmuda.emit.expand import (
+    full_network,
+    full_objective,
+    full_settings,
+    written_family,
+    written_type,
+)
+from pgmuda.graph.build import model_with_guides
+from pgmuda.graph.draft import Draft, DraftFactor
+from pgmuda.graph.model import Factor, Model, Plate, Variable
+from pgmuda.graph.networks import with_stage_defaults
+from pgmuda.graph.schema import Schema
+from pgmuda.graph.scope import Scope
+from pgmuda.objective.spec import Spec, spec_of
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.diagnostics import Faults
+from pgmuda.syntax.names import ROLE_WORDS
+from pgmuda.syntax.parser import parse_value
+from pgmuda.syntax.printer import show
+from pgmuda.syntax.source import Source
+from pgmuda.training.folder import MODEL
+
+Data = dict[str, Any]
+
+
+def factor_key(factor: Factor) -> str:
+    """What a run calls a factor, in its model, its weights and its probes."""
+    given = f" | {', '.join(factor.parents)}" if factor.parents else ""
+    return f"{factor.side}({factor.child}{given})"
+
+
+def as_data(spec: Spec) -> Data:
+    model, scope = spec.model, Scope(spec.model.values)
+    return {
+        "name": model.name,
+        "constants": {
+            name: {"value": show(binding.value), "latex": binding.latex}
+            for name, binding in model.constants.items()
+        },
+        "plates": {name: _plate(plate) for name, plate in model.plates.items()},
+        "variables": {name: _variable(model, v) for name, v in model.variables.items()},
+        "networks": {
+            name: show(with_stage_defaults(binding.value, scope))
+            for name, binding in model.nets.items()
+        },
+        "factors": {factor_key(factor): _factor(model, factor) for factor in model.factors},
+        "p": list(map(factor_key, model.p.values())),
+        "q": list(map(factor_key, model.q.values())),
+        "guides": [
+            {
+                "hidden": sorted(pattern.hidden),
+                "factors": [*map(factor_key, pattern.guide.values())],
+            }
+            for pattern in model.patterns
+        ],
+        "maximize": [show(line) for line in full_objective(spec)],
+        "train": dict(full_settings(spec)),
+        "diagram": {name: show(binding.value) for name, binding in model.diagram.items()},
+    }
+
+
+def from_data(data: Data, schema: Schema) -> Spec:
+    """Nothing is derived again, so a later default or rule cannot change the model."""
+    faults = Faults()
+    factors = {key: _draft_factor(stored) for key, stored in data["factors"].items()}
+    constants = ((n, stored["value"], stored["latex"]) for n, stored in data["constants"].items())
+    statements = (
+        t.Title(str(data["name"])),
+        _bindings("const", constants),
+        *(_declaration(name, stored) for name, stored in data["variables"].items()),
+        _bindings("net", data["networks"].items()),
+        t.Maximize(tuple(map(_value, data["maximize"]))),
+        _bindings("train", data["train"].items()),
+        _bindings("diagram", data["diagram"].items()),
+    )
+    draft = Draft(faults).merge([statements])
+    for name, stored in data["plates"].items():
+        draft.plates[_name(name).text] = _read_plate(name, stored, draft.plates)
+    for side, written in draft.factors.items():
+        written |= {factors[key].child.id: factors[key] for key in data[side]}
+    guides = {
+        frozenset(stored["hidden"]): [factors[key] for key in stored["factors"]]
+        for stored in data["guides"]
+    }
+    source = Source(MODEL, "")
+    return spec_of(model_with_guides(draft, guides, source, schema), source, {}, faults)
+
+
+def _plate(plate: Plate) -> Data:
+    return {
+        "parent": plate.parent,
+        "size": show(plate.size) if plate.size else None,
+        "by": plate.by,
+        "latex": plate.latex,
+        "implicit": plate.implicit,
+    }
+
+
+def _variable(model: Model, variable: Variable) -> Data:
+    if variable.definition is not None:
+        return {"definition": show(variable.definition), "latex": variable.latex}
+    return {
+        "role": variable.role,
+        "type": written_type(variable),
+        "plates": model.plates_of(variable.name),
+        "latex": variable.latex,
+    }
+
+
+def _factor(model: Model, factor: Factor) -> Data:
+    return {
+        "child": factor.child,
+        "parents": list(factor.parents),
+        "family": written_family(factor),
+        "network": full_network(model, factor) or None,
+    }
+
+
+def _read_plate(name: str, stored: Data, outer: Mapping[str, Plate]) -> Plate:
+    return Plate(
+        name,
+        parent=stored["parent"] and outer[stored["parent"]].name,
+        size=stored["size"] and _value(stored["size"]),
+        by=stored["by"] and _name(stored["by"]).id,
+        latex=_latex(stored["latex"]),
+        implicit=bool(stored["implicit"]),
+    )
+
+
+def _declaration(name: str, stored: Data) -> t.Node:
+    if "definition" in stored:
+        return _bindings(":=", [(name, stored["definition"], stored["latex"])])
+    if stored["role"] not in ROLE_WORDS:
+        raise ValueError(f"`{name}` has no valid role")
+    plates, type_ = tuple(map(_name, stored["plates"])), _value(stored["type"])
+    return t.Declaration(stored["role"], (_name(name),), type_, plates, _latex(stored["latex"]))
+
+
+def _draft_factor(stored: Data) -> DraftFactor:
+    parents = {name.id: name for name in map(_name, stored["parents"])}
+    network = stored["network"] and _value(stored["network"])
+    return DraftFactor(_name(stored["child"]), parents, _value(stored["family"]), network)
+
+
+def _bindings(keyword: str, entries: Iterable[tuple[str, ...]]) -> t.Bindings:
+    """Each entry is a name, its value and perhaps its LaTeX."""
+    return t.Bindings(
+        keyword,
+        tuple(
+            t.Binding(_name(name), _value(value), *map(_latex, latex))
+            for name, value, *latex in entries
+        ),
+    )
+
+
+def _value(text: str) -> t.Expr:
+    return parse_value(text, MODEL)
+
+
+def _name(text: str) -> t.Name:
+    if not isinstance(name := _value(text), t.Name) or name.text != text:
+        raise ValueError(f"{text!r} is not a name")
+    return name
+
+
+def _latex(text: str | None) -> str | None:
+    if text is not None and _value(f'"{text}"') != t.Text(text):
+        raise ValueError(f"{text!r} is not text on one line")
+    return text

@@ -1,0 +1,40 @@
+"""Stored weights are keyed by factor, so the generated code is free to rename its attributes."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from pgmuda.emit.pyro.owners import Owners
+from pgmuda.training.model_data import factor_key
+
+OBJECTIVE = "objective"
+"""Owns what belongs to no factor, such as an adversary's network."""
+
+
+def by_factor(names: Owners, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """From a module's `state_dict` to keys such as `q(z | x)/net/blocks.0.linear.weight`."""
+    prefixes, stored = _prefixes(names), {}
+    for key, tensor in state.items():
+        attribute, _, rest = key.partition(".")
+        stored[f"{prefixes.get(attribute, f'{OBJECTIVE}/{attribute}')}/{rest}"] = tensor
+    return stored
+
+
+def by_attribute(names: Owners, stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The inverse of `by_factor`."""
+    attributes, state = {prefix: name for name, prefix in _prefixes(names).items()}, {}
+    for key, tensor in stored.items():
+        owner, part, rest = key.split("/", 2)
+        attribute = part if owner == OBJECTIVE else attributes[f"{owner}/{part}"]
+        state[f"{attribute}.{rest}" if rest else attribute] = tensor
+    return state
+
+
+def _prefixes(names: Owners) -> dict[str, str]:
+    prefixes, seen = {}, Counter[str]()
+    for attribute, (owner, part) in names.owners.items():
+        prefix = f"{f'{owner} :=' if isinstance(owner, str) else factor_key(owner)}/{part}"
+        seen[prefix] += 1
+        prefixes[attribute] = prefix if seen[prefix] == 1 else f"{prefix} {seen[prefix]}"
+    return prefixes
