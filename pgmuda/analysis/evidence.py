@@ -13,30 +13,37 @@ from pgmuda.training.trained import Trained
 
 MOST_ROWS = 32_768
 MOST_VALUES = 1 << 21
+MOST_DRAWN_VALUES = 1 << 25
+DRAWN_AT_ONCE = 1 << 22
 FEWEST_ROWS = 256
+SEED = 0
 
 
 def plain_bound(trained: Trained, rows: Rows) -> tuple[float, float]:
     """The mean bound per training row in the data's own units, and its standard error.
 
     Small data is passed over several times, to average the guide's noise; large data is sampled.
+    Every row draws every latent for itself, shared ones too, so the rows' noises are independent.
     """
     spec, model = trained.spec, trained.spec.model
     store = Store(rows, model, trained.device)
     classes = [f.child for f in model.patterns[-1].guide.values() if f.family.kl_group == "class"]
     branches = math.prod(min(100, model.variables[n].type.size) for n in classes)
-    budget = max(FEWEST_ROWS, min(MOST_ROWS, MOST_VALUES // (store.width * branches)))
+    drawn = 1 + sum(model.variables[name].type.size for name in model.with_role("latent"))
+    limits = (MOST_ROWS, MOST_VALUES // (store.width * branches), MOST_DRAWN_VALUES // drawn)
+    budget = max(FEWEST_ROWS, min(limits))
     mean = variance = 0.0
-    with seeded(trained.module, trained.device, 0):
+    with seeded(trained.module, trained.device, SEED):
         for stream, members in rows.streams().items():
             bound = next(b for b in spec.bounds if b.pattern.hidden == missing(model, stream))
             method = getattr(trained.module, bound_method_name(bound, spec.bounds))
             share = len(members) / len(rows)
             wanted, index = max(FEWEST_ROWS // 4, round(budget * share)), store.tensor(members)
-            passes = min(64, wanted // len(members))
+            passes = wanted // len(members)
             if not passes:
                 index = index[torch.randperm(len(index))[:wanted].to(index.device)]
-            chunks = store.chunks(index.repeat(max(1, passes)), branches)
+            parts = index.repeat(max(1, passes)).split(max(1, DRAWN_AT_ONCE // drawn))
+            chunks = (batch for part in parts for batch in store.chunks(part, branches))
             values = torch.cat([batch.flat(method(batch)) for batch in chunks]).double()
             # With every row seen, only the spread between passes is error.
             spread = values.view(passes, -1).var(0).mean() if passes > 1 else values.var()

@@ -33,6 +33,8 @@ class View:
     """The module that perturbs the inputs."""
     copy: int = 0
     """Tells independent perturbations apart."""
+    given: frozenset[str] = frozenset()
+    """Those of the hidden labels that are read from the data all the same, by the same guide."""
 
 
 class Planner:
@@ -211,7 +213,7 @@ class Planner:
 
     def _source(self, name: str, view: View) -> Factor | str | None:
         """The factor or the definition that gives a value; None for data."""
-        if name == ROW or name in self.model.pattern(view.hidden).observed:
+        if name == ROW or name in view.given or name in self.model.pattern(view.hidden).observed:
             return None
         defined = self.model.variables[name].definition is not None
         return name if defined else self.model.predictor(name, view.hidden)
@@ -232,6 +234,14 @@ class Planner:
         if estimator == "draw" and self.purpose == "predict":
             axes = (self._axis("", self.step("draws.weight")), *q.axes)
             return self.call("draws", q, name=name, rank=rank, axes=tuple(dict.fromkeys(axes)))
+        if self.purpose == "bound" and estimator != "exact":
+            # Rows draw even a global variable for themselves, so that its noise averages out and
+            # shows in the spread between them.
+            code = "{0}.expand(torch.broadcast_shapes({0}.batch_shape, {1}.shape))"
+            if not self._differs_by_row(q):
+                q = self.step(code, q, self.data(ROW), rank=None)
+            if estimator == "draw":
+                return self.step("{0}.rsample()", q, name=name, rank=rank)
         if estimator == "draw":
             return self._draw(name, q, rank)
         if estimator == "gumbel":
@@ -240,13 +250,15 @@ class Planner:
         return self._branches(name, q, estimator, rank)
 
     def _draw(self, name: str, q: Step, rank: str) -> Step:
-        if self.model.level(name) != "row" or not q.factor:
-            return self.step("{0}.rsample()", q, name=name, rank=rank)
         # Each row needs a draw of its own, even where its parents are shared between rows.
-        parents = self.model.roots(set(q.factor.parents) - set(q.factor.pooled))
-        if any(self.model.variables[parent].role == "input" for parent in parents):
+        if self.model.level(name) != "row" or self._differs_by_row(q):
             return self.step("{0}.rsample()", q, name=name, rank=rank)
         return self.step("rt.draw_each({0}, {1})", q, self.data(ROW), name=name, rank=rank)
+
+    def _differs_by_row(self, q: Step) -> bool:
+        assert q.factor is not None
+        parents = self.model.roots(set(q.factor.parents) - set(q.factor.pooled))
+        return any(self.model.variables[parent].role == "input" for parent in parents)
 
     def _branches(self, name: str, q: Step, estimator: str, rank: str) -> Step:
         dim = self._dim(name)

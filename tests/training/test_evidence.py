@@ -1,10 +1,12 @@
 """Where the evidence is known, the trained bound is below it and tight."""
 
 import numpy as np
+import pytest
 import torch
 from scipy import stats
 from scipy.special import logsumexp
 
+from pgmuda.analysis import evidence as evidence_module
 from pgmuda.api.train import train
 from pgmuda.data.load import Request
 from pgmuda.syntax.source import Source
@@ -75,3 +77,31 @@ def test_a_global_weight_is_paid_for_in_full_when_some_rows_lack_labels():
     _, bound, error = fit(text, columns, 600, label=("y",), holdout=0)
     evidence = stats.multivariate_normal(cov=x[:8] @ x[:8].T + 0.25 * np.eye(8)).logpdf(y[:8])
     assert_tight(bound, error, evidence / 40, 0.02)
+
+
+def test_a_global_latent_s_noise_is_averaged_and_counted():
+    y = np.array([-1.0, 2, 2.5, 7])
+    text = "latent μ : real[1]; plate rows { observed y }\nμ ~ Normal(0, 2)\nμ → y ~ Normal(μ, 1)"
+    _, bound, error = fit(text, {"y": y}, 600)
+    evidence = stats.multivariate_normal(cov=4 + np.eye(4)).logpdf(y) / 4
+    assert 0 < error < 0.02
+    assert_tight(bound, error, evidence, 3 * error + 0.005)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "latent a, b : real[1]; plate rows { observed y }; a → b; b → y ~ Normal(b, 1)",
+        "latent a : binary[2]; plate rows { observed y }; a → y ~ Normal(sum(a), 1)",
+        "latent a : class[120]; plate rows { observed y }; a → y; train { estimator = sample }",
+        "plate g by d { latent a : real[1]; plate rows { observed y } }; a → y ~ Normal(a, 1)",
+    ],
+)
+def test_the_error_is_the_spread_of_the_bound_over_seeds(text, monkeypatch):
+    columns = {"y": np.arange(12.0) / 3} | ({"d": np.arange(12) % 3} if "by d" in text else {})
+    run, _, error = fit(text, columns, 30, domain="d" if "by d" in text else None)
+    bounds = []
+    for seed in range(12):
+        monkeypatch.setattr(evidence_module, "SEED", seed)
+        bounds.append(evidence_module.plain_bound(run.trained, run.dataset().train)[0])
+    assert error / 2 < np.std(bounds, ddof=1) < error * 2
