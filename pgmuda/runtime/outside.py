@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from pgmuda.runtime.conv import find_images
 from pgmuda.runtime.spaces import Shape, batch_of
 from pgmuda.runtime.stage import Block, Socket, Stage
+from pgmuda.runtime.trunks import PresetTrunk, Trunk
 
 RESTORING = ContextVar("restoring", default=False)
 
@@ -111,10 +112,15 @@ class Torchvision(Stage):
     """A torchvision classifier without its last layer, for grey or RGB images in [0, 1].
 
     Other inputs join its features. `freeze` fixes its weights and its batch-norm statistics.
+    With `preprocess`, pretrained weights get images resized, cropped and normalised as their
+    metadata says. Otherwise images keep their size, and get ImageNet's usual normalisation.
     """
 
-    def __init__(self, name: str, pretrained: bool = False, freeze: bool = False) -> None:
+    def __init__(
+        self, name: str, pretrained: bool = False, freeze: bool = False, preprocess: bool = False
+    ) -> None:
         self.name, self.pretrained, self.freeze = name, pretrained, freeze
+        self.preprocess = preprocess
 
     def build(self, socket: Socket) -> Block:
         from torchvision import models
@@ -126,9 +132,15 @@ class Torchvision(Stage):
             raise ValueError(f"torchvision has no classifier called {self.name!r}; try 'resnet18'")
         if self.name in ("googlenet", "inception_v3"):
             raise ValueError(f"{self.name} has several heads; try 'resnet18'")
-        fetch = self.pretrained and not RESTORING.get()
+        weights = models.get_model_weights(self.name)["DEFAULT"] if self.pretrained else None
+        preset = weights.transforms() if weights and self.preprocess else None
+        # A vision transformer has a weight for each patch, so its size is part of its structure.
+        is_vit = self.name.startswith("vit_")
+        options = {"image_size": weights.meta["min_size"][0]} if weights and is_vit else {}
         try:
-            model = models.get_model(self.name, weights="DEFAULT" if fetch else None)
+            model = models.get_model(
+                self.name, weights=None if RESTORING.get() else weights, **options
+            )
         except OSError as error:
             raise ValueError(
                 f"can't download the weights of {self.name}: {error}. "
@@ -138,24 +150,5 @@ class Torchvision(Stage):
         if not linears:
             raise ValueError(f"{self.name} has no linear head to remove; try 'resnet18'")
         model.set_submodule(linears[-1], nn.Identity())
-        return OutsideBlock(self.name, ImageNetTrunk(model, self.freeze), socket.shapes, images)
-
-
-class ImageNetTrunk(nn.Module):
-    mean: Tensor
-    spread: Tensor
-
-    def __init__(self, model: nn.Module, frozen: bool) -> None:
-        super().__init__()
-        self.model, self.frozen = model.requires_grad_(not frozen), frozen
-        statistics = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
-        self.register_buffer("mean", statistics[0], persistent=False)
-        self.register_buffer("spread", statistics[1], persistent=False)
-
-    def train(self, mode: bool = True) -> "ImageNetTrunk":
-        return super().train(mode and not self.frozen)
-
-    def forward(self, images: Tensor) -> Tensor:
-        # Broadcasting against the three means turns grey into RGB.
-        images = (images.reshape(len(images), -1, *images.shape[-2:]) - self.mean) / self.spread
-        return self.model(images.contiguous(memory_format=torch.channels_last))
+        trunk = PresetTrunk(model, self.freeze, preset) if preset else Trunk(model, self.freeze)
+        return OutsideBlock(self.name, trunk, socket.shapes, images)
