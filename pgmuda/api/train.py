@@ -25,12 +25,13 @@ from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import CHECKPOINT, LATEST, MANIFEST, METRICS, Folder
 from pgmuda.training.loop import Log, run_loop
 from pgmuda.training.manifest import Manifest
-from pgmuda.training.memory import enough_memory
+from pgmuda.training.memory import HOST, enough_memory, require_room
 from pgmuda.training.randomness import own_random
 from pgmuda.training.trained import Trained, describe, stored_spec
 from pgmuda.training.trainer import Trainer
 
 LAST_GOOD = "last-good"
+CHECKPOINT_COPIES = 4
 SMALLER_MODEL = "Make the networks narrower, or use less data."
 
 
@@ -87,6 +88,8 @@ def train_on(
     manifest, log = Manifest.of(dataset, request, seed), Log()
     with own_random(where), enough_memory(where, "while training", SMALLER_MODEL):
         trainer = Trainer(spec, dataset.train, where, seed, observer.tell)
+        if save or resume:
+            _require_room_to_save(trainer)
         trained = Trained(spec, trainer.module, manifest, where)
         collapse = CollapseWatch(trained, trainer.store, observer.tell)
         oracle = Oracle(trained, dataset.validation) if dataset.validation else None
@@ -134,6 +137,13 @@ def assist(spec: Spec, dataset: Dataset, seed: int, device: torch.device) -> Non
         trainer = Trainer(spec, dataset.train, device, seed, Observer().tell)
         if trainer.ranks.announce():
             run_loop(trainer, Log(), lambda: None, lambda _: None)
+
+
+def _require_room_to_save(trainer: Trainer) -> None:
+    """A checkpoint is put together in memory, from the trainer's state and a watch's weights."""
+    weights = sum(tensor.nbytes for tensor in trainer.module.state_dict().values())
+    state = sum(tensor.nbytes for tensor in trainer.state().values())
+    require_room(HOST, weights, CHECKPOINT_COPIES * (state + weights))
 
 
 def _cure(spec: Spec, metrics: Mapping[str, Any]) -> str:

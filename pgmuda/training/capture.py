@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 import torch
 from torch import Tensor, nn
 
+from pgmuda.training.card_rules import with_card_rules
 from pgmuda.training.replay import Replay
 from pgmuda.training.tape import NotRepeatable, record
 
@@ -59,7 +60,7 @@ class Graphs:
             plain()
             # CUDA itself would freeze Python's choices into the graph without a word.
             with _as_not_repeatable():
-                record(plain, module)
+                record(with_card_rules(plain), module)
             for _ in range(WARMUP_STEPS):
                 step()
         graph = torch.cuda.CUDAGraph()

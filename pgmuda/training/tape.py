@@ -1,5 +1,6 @@
 """Records the kernels that a step calls, and finds out whether every step calls the same ones."""
 
+import pickle
 import random
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -18,7 +19,8 @@ Operator = Any
 
 _HOST_READS = (Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__)
 _WAITING_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-_MASKS = (torch.bool, torch.uint8)
+MASKS = (torch.bool, torch.uint8)
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 
 class NotRepeatable(Exception):
@@ -61,10 +63,12 @@ class Tape:
 
 def record(step: Callable[[], Tensor], module: nn.Module) -> Tape:
     """Takes two steps, which must be alike. Caches must have been filled by an earlier one."""
-    before = _python_state(module)
-    first, second = _Recorder().run(step), _Recorder().run(step)
-    if _python_state(module) != before:
-        raise NotRepeatable("it draws random numbers or keeps state outside torch's tensors")
+    before, tapes = _python_state(module), []
+    for _ in range(2):
+        tapes.append(_Recorder().run(step))
+        if _python_state(module) != before:
+            raise NotRepeatable("it draws random numbers or keeps state outside torch's tensors")
+    first, second = tapes
     if (first.calls, first.literals) != (second.calls, second.literals):
         raise NotRepeatable("it does different work from one step to the next")
     return second
@@ -98,8 +102,12 @@ def blocks_in(value: Any) -> list[int]:
 
 
 def _python_state(module: nn.Module) -> tuple[Any, ...]:
-    _, keys, *place = np.random.get_state()
-    return assumptions(module), random.getstate(), np.asarray(keys).tobytes(), place
+    """Beside the global generators, those that a network or its source file keeps for itself."""
+    scopes = [vars(part) for part in module.modules()]
+    scopes += [getattr(kind.forward, "__globals__", {}) for kind in {*map(type, module.modules())}]
+    own = [one for scope in scopes for one in scope.values() if type(one) in _GENERATORS]
+    shared = random.getstate(), np.random.get_state(legacy=False)
+    return assumptions(module), [pickle.dumps(state) for state in (shared, *own)]
 
 
 class _NoHostReads(TorchFunctionMode):
@@ -111,17 +119,21 @@ class _NoHostReads(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.tape = Tape()
-        # A weak reference lets the memory go, but keeps its identity from being used again.
-        self.blocks: dict[StorageWeakRef, int] = {}
+class KernelWatch(TorchDispatchMode):
+    """Inside it, every kernel call goes through `__torch_dispatch__`."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Skipping the compiler would import it, which takes longer than a short run."""
         return False
+
+
+class _Recorder(KernelWatch):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tape = Tape()
+        # A weak reference lets the memory go, but keeps its identity from being used again.
+        self.blocks: dict[StorageWeakRef, int] = {}
 
     def run(self, step: Callable[[], Tensor]) -> Tape:
         with _NoHostReads(), self:
@@ -164,7 +176,7 @@ class _Recorder(TorchDispatchMode):
 
 def _require_no_wait(operator: Operator, args: tuple[Any, ...]) -> None:
     if operator is aten.index.Tensor:
-        waits = any(index is not None and index.dtype in _MASKS for index in args[1])
+        waits = any(index is not None and index.dtype in MASKS for index in args[1])
     else:
         waits = not _WAITING_TAGS.isdisjoint(operator.tags)
     if waits:

@@ -41,9 +41,9 @@ SURVEYED_PER_DOMAIN = (256, 2048)
 """Between steps, summaries are refreshed from about `SURVEYED` rows, so that a refresh doesn't
 grow with the data. Each domain's share of them stays within these limits."""
 SETTLING_STEPS = 30
-SAVED_COPIES, TRAINED_COPIES = 4, 8
-"""At the least, how many times its own size a weight takes on the host while a checkpoint is
-written, and on the device while it trains: gradients, Adam's moments and a rehearsal's copy."""
+FROZEN_COPIES, LEARNED_COPIES = 4, 10
+"""About how many times its own size a weight takes in training. Rehearsals and watches copy it,
+and one that is learned also has gradients and the optimiser's moments."""
 
 
 class Trainer:
@@ -58,7 +58,7 @@ class Trainer:
         seed_generators(device, seed)
         self.spec, self.settings, self.device, self.tell = spec, spec.settings, device, tell
         self.ranks, self.seed = Ranks.current(), seed
-        with WeightBudget(SAVED_COPIES):
+        with WeightBudget(FROZEN_COPIES):
             self.module = build(spec, len(rows))
         _require_room_to_train(self.module, device)
         self.module.to(device)
@@ -238,7 +238,7 @@ def under(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
 def _require_room_to_train(module: torch.nn.Module, device: torch.device) -> None:
     weights = sum(tensor.nbytes for tensor in module.state_dict().values())
     learned = sum(one.nbytes for one in module.parameters() if one.requires_grad)
-    require_room(device, weights, weights + (TRAINED_COPIES - 1) * learned)
+    require_room(device, weights, FROZEN_COPIES * (weights - learned) + LEARNED_COPIES * learned)
 
 
 def _capped(domain: np.ndarray, seed: int) -> np.ndarray:

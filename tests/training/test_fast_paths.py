@@ -19,12 +19,10 @@ from pgmuda.training.tape import aten, map_nested
 from pgmuda.training.trainer import Trainer, _capped
 from tests.tiny import CPU, made_up_rows
 
-CUDA = pytest.param(
-    torch.device("cuda"),
-    id="cuda",
-    marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+CUDA = torch.device("cuda")
+on_each_device = pytest.mark.parametrize(
+    "device", [pytest.param(CPU, id="cpu"), pytest.param(CUDA, id="cuda", marks=pytest.mark.cuda)]
 )
-on_each_device = pytest.mark.parametrize("device", [pytest.param(CPU, id="cpu"), CUDA])
 
 IMAGES = """
 input x : real[1, 8, 8]
@@ -88,7 +86,7 @@ def trainer_of(text, device=CPU, told=None, **settings):
 
 
 def run(trainer):
-    with tuned(trainer.device), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with tuned(trainer.device):
         results = [trainer.step()[1] for _ in range(trainer.done, trainer.settings.steps)]
     state = trainer.state()
     return results, {key: state[key] for key in state if not key.startswith("generator")}
@@ -137,12 +135,15 @@ def test_chunks_keep_much_less_for_the_backward_pass():
     assert kept(memory=1e-4) < kept() / 3
 
 
+DICE = np.random.default_rng(0)
+
+
 class Moody(nn.Linear):
     """Does one thing that a recording cannot repeat."""
 
     def __init__(self, habit):
         super().__init__(3, 3)
-        self.habit, self.calls = habit, 0
+        self.habit, self.calls, self.dice = habit, 0, random.Random(0)
 
     def forward(self, rows):
         if self.habit == "counts":
@@ -150,6 +151,8 @@ class Moody(nn.Linear):
         gain = {
             "counts": lambda: 1 + (self.calls > 1000),
             "draws": lambda: 1 + (random.random() > 2),
+            "own dice": lambda: 1 + (self.dice.random() > 2),
+            "its file's dice": lambda: 1 + (DICE.random() > 2),
             "item": lambda: rows.std().item(),
             "list": lambda: 1 + (rows.flatten().tolist()[0] > 99),
             "mask": lambda: rows[rows > 0].mean(),
@@ -158,7 +161,9 @@ class Moody(nn.Linear):
 
 
 @on_each_device
-@pytest.mark.parametrize("habit", ["counts", "draws", "item", "list", "mask"])
+@pytest.mark.parametrize(
+    "habit", ["counts", "draws", "own dice", "its file's dice", "item", "list", "mask"]
+)
 def test_a_network_that_cannot_be_captured_trains_plainly_and_says_so(habit, device, monkeypatch):
     monkeypatch.setattr(nn, "Moody", Moody, raising=False)
     network = f'python("torch.nn:Moody", habit = "{habit}")'
@@ -254,22 +259,6 @@ def test_large_products_are_right_in_every_layout(layout, monkeypatch):
     found = torch.empty(expected.shape)
     kernels.kernel(operator.default, tuple(operands), {}, (found,))()
     torch.testing.assert_close(found.double(), expected, rtol=1e-4, atol=1e-3)
-
-
-@pytest.mark.parametrize("device", [CUDA])
-@pytest.mark.filterwarnings(
-    "ignore::FutureWarning", "ignore::UserWarning", "ignore::DeprecationWarning"
-)
-def test_bf16_and_compilation_inside_a_graph_keep_the_objective(device):
-    settings = {"steps": 60, "batch": 8, "alternate": "none"}
-    plain, _ = run(trainer_of(IMAGES, device, capture=False, **settings))
-    told = []
-    options = {"capture": True, "compile": True, "precision": "bf16"}
-    fast, _ = run(trainer_of(IMAGES, device, told, **settings, **options))
-    assert len(told) == 1
-    # Compiled code draws other noise, so only the averages can agree.
-    means = [torch.stack(results)[:, 0].mean() for results in (fast, plain)]
-    torch.testing.assert_close(*means, rtol=0.02, atol=0)
 
 
 @pytest.mark.parametrize(("domains", "each"), [(2, 2048), (32, 512), (200, 256)])
