@@ -1,10 +1,12 @@
 """The distribution families that a spec can name."""
 
-from typing import Literal
+import keyword
+from typing import Literal, get_args
 
 from attrs import frozen
 
-from pgmuda.graph.schema import Kind
+from pgmuda.errors import PgmudaError, suggest
+from pgmuda.graph.schema import KINDS, Kind
 
 Support = Literal["real", "positive", "unit", "simplex", "cholesky"]
 
@@ -42,8 +44,24 @@ FAMILIES: dict[str, Family] = {}
 
 def register_family(family: Family) -> Family:
     """Let specs write `~ name`."""
+    _check(family)
     FAMILIES[family.name] = family
     return family
+
+
+def _check(family: Family) -> None:
+    # A registered family over sticks would have to score the fractions, and not the weights.
+    kinds = [kind for kind in KINDS if kind != "sticks"]
+    for kind in family.kinds or ("",):
+        if kind not in kinds:
+            raise PgmudaError(f"{family.name} cannot describe `{kind}`; {suggest(kind, kinds)}")
+    for parameter in family.parameters:
+        name, support = parameter.name, parameter.support
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise PgmudaError(f"`{name}` cannot be an argument of {family.name}'s constructor")
+        if support not in get_args(Support):
+            hint = suggest(support, get_args(Support))
+            raise PgmudaError(f"`{name}` of {family.name} cannot be `{support}`; {hint}")
 
 
 _LOC, _SCALE = Parameter("loc", "real", 0), Parameter("scale", "positive", 1)
@@ -71,9 +89,10 @@ for _family in (
     Family("Uniform", ("class",), (), _CATEGORICAL, False, "class"),
     Family("posterior", ("class",), (), _CATEGORICAL, False, "class"),
 ):  # fmt: skip
-    register_family(_family)
+    FAMILIES[_family.name] = _family
 
 UNIFORM, POSTERIOR = FAMILIES["Uniform"], FAMILIES["posterior"]
+BUILT_IN = tuple(FAMILIES.values())
 
 
 def default_family(kind: Kind) -> Family:

@@ -1,155 +1,188 @@
-"""The support and shape of an expression in a definition or a family's argument."""
+"""The support of an expression in a definition or a family's argument."""
 
-from collections.abc import Mapping
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
 
 from attrs import frozen
 
-from pgmuda.errors import choices, suggest
-from pgmuda.graph.model import Stage
-from pgmuda.graph.networks import check_shapes
+from pgmuda.graph import ranges
+from pgmuda.graph.functions import ELEMENTWISE
+from pgmuda.graph.ranges import Range
 from pgmuda.graph.schema import Kind, Type
-from pgmuda.graph.scope import Scope
+from pgmuda.graph.scope import ARITHMETIC
+from pgmuda.graph.shapes import PARAM, SHARED_PARAM, Shapes, fits
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
 from pgmuda.syntax.printer import show
 
-PARAM = t.Name("param")
-SHARED_PARAM = t.Call(PARAM, (t.Number(1),))
-"""`param(1)`: one learned number for all of a variable's entries."""
-SCALAR: tuple[int, ...] = ()
-"""The shape of a plain number, which fits any other."""
+__all__ = ["PARAM", "POSITIVE", "SHARED_PARAM", "Formulas", "fits"]
 
-ELEMENTWISE: dict[str, Kind] = {
-    "exp": "positive",
-    "softplus": "positive",
-    "sqrt": "positive",
-    "sigmoid": "unit",
-    "softmax": "simplex",
-    "log": "real",
-    "tanh": "real",
-    "standardize": "real",
-    "detach": "real",
+WEIGHTS = ("simplex", "sticks")
+POSITIVE = ("positive", "unit", *WEIGHTS)
+_OPERATORS: dict[str, Callable[[Any, Any], Range]] = {**ARITHMETIC, "^": operator.pow}
+_RANGES: dict[str, Range] = {
+    "positive": ranges.POSITIVE,
+    "count": ranges.NONNEGATIVE,
+    "binary": Range.of(0, 1),
+    **dict.fromkeys(("unit", *WEIGHTS), ranges.UNIT),
 }
-SUMMARIES: dict[str, Kind] = {"mean": "real", "sum": "real", "std": "positive"}
-"""Of one row's vector."""
-POSITIVE = ("positive", "unit", "simplex", "sticks")
 
 
 @frozen
-class Formulas:
-    scope: Scope
-    nets: Mapping[str, tuple[Stage, ...]]
-    target: Type | None = None
-    """Within a family's argument: what `param` and a network's output stand for."""
-    plates: frozenset[str] | None = None
-    """Within a family's argument: the plates of the factor's child."""
-
+class Formulas(Shapes):
     def type_of(self, expr: t.Expr) -> Type:
-        """`expr` must have been folded."""
+        """Checks the whole expression. Its kind is the narrowest that is sure to hold."""
+        shape = self.shape_of(expr)
+        for part in list(t.walk(expr))[::-1]:
+            self._check_operand(part)
+        return Type(self._kind_of(expr), shape)
+
+    def range_of(self, expr: t.Expr) -> Range:
+        """Of an expression whose shape has been checked."""
+        match expr:
+            case t.Number() | t.Items():
+                return Range.of(*(n.value for n in t.walk(expr) if isinstance(n, t.Number)))
+            case _ if self.target and expr in (PARAM, SHARED_PARAM):
+                return _RANGES.get(self.target.kind, Range())
+            case t.Name():
+                variable = self.scope.variable(expr)
+                return variable.range or _RANGES.get(variable.type.kind, Range())
+            case t.Negation(operand):
+                return -self.range_of(operand)
+            case t.Binary("*", left, right) if left == right and not self._has_weights(left):
+                return self.range_of(left) ** Range.of(2)
+            case t.Binary("/") if self._is_normalised(expr):
+                return ranges.UNIT
+            case t.Binary(sign, left, right):
+                return _OPERATORS[sign](self.range_of(left), self.range_of(right))
+            case t.Index(base):
+                return self.range_of(self.scope.fold(base))
+            case t.Call(function, (argument,)) if function.text not in self.nets:
+                return self._function_range(function.text, argument)
+        return Range()
+
+    def _function_range(self, name: str, argument: t.Expr) -> Range:
+        inner = self.range_of(argument)
+        if name == "log":
+            return inner.log()
+        if name == "sqrt":
+            return inner ** Range.of(0.5)
+        if name in ELEMENTWISE:
+            return inner.through(ELEMENTWISE[name].at, ELEMENTWISE[name].image)
+        if name == "sum":
+            shape = self.shape_of(argument)
+            total, any_size = self._total(argument), Range.of(1) + ranges.NONNEGATIVE
+            sizes = any_size if shape is None else Range.of(math.prod(shape))
+            return inner * sizes if total is None else Range.of(total)
+        return {"mean": inner, "std": ranges.POSITIVE, "softmax": ranges.UNIT}.get(name, Range())
+
+    def _check_operand(self, expr: t.Expr) -> None:
+        """Refuses a logarithm or a root of what may lie outside its domain."""
+        match expr:
+            case t.Call(t.Name("log" | "sqrt" as name), (operand,)) if name not in self.nets:
+                found = self.range_of(operand)
+                if not found.is_nonnegative:
+                    fix = "declare the variable as `positive`, or apply `softplus` first"
+                    raise fault(f"`{name}` needs a positive value", expr.span, fix)
+                if name == "log" and not found.is_positive:
+                    message = f"`log` needs a positive value, but `{show(operand)}` may be 0"
+                    raise fault(message, expr.span, f"write `log(1 + {show(operand)})`")
+            case t.Binary("^", base, exponent) if not self._is_whole(exponent):
+                if self._turns_negative(base):
+                    message = f"`{show(base)}` can be negative, so its power must be a whole number"
+                    raise fault(message, expr.span, f"write `softplus({show(base)})`")
+
+    def _turns_negative(self, expr: t.Expr) -> bool:
+        """Data, and what a number shifts, may well stay positive without a type that says so."""
+        read = filter(None, (self.scope.variables.get(name.id) for name in t.names_in(expr)))
+        sums = [p for p in t.walk(expr) if isinstance(p, t.Binary) and p.operator in ("+", "-")]
+        shifted = any(isinstance(side, t.Number) for part in sums for side in t.children(part))
+        trusted = shifted or any(variable.role != "latent" for variable in read)
+        return not trusted and not self.range_of(expr).is_nonnegative
+
+    def _is_whole(self, expr: t.Expr) -> bool:
         match expr:
             case t.Number(value):
-                return Type(_kind_of([value]), SCALAR)
-            case t.Items(items) if items:
-                values = [self.scope.number(item) for item in items]
-                simplex = min(values) > 0 and abs(sum(values) - 1) < 1e-4
-                return Type("simplex" if simplex else _kind_of(values), (len(values),))
+                return value % 1 == 0
+            case t.Name() if expr != PARAM:
+                variable = self.scope.variable(expr)
+                # Real data may hold whole numbers.
+                return variable.from_data or variable.type.kind in ("count", "binary")
+            case t.Index(base):
+                return self._is_whole(self.scope.fold(base))
+            case t.Items() | t.Negation() | t.Binary("+" | "-" | "*"):
+                return all(map(self._is_whole, t.children(expr)))
+        return False
+
+    def _has_weights(self, expr: t.Expr) -> bool:
+        """Each `param` and each use of a network has its own, so two copies of it differ."""
+        calls = (part.function.text for part in t.walk(expr) if isinstance(part, t.Call))
+        return PARAM in t.walk(expr) or any(name in ("param", *self.nets) for name in calls)
+
+    def _is_normalised(self, quotient: t.Binary) -> bool:
+        """Whether it is `v / sum(v)`, for a vector of positive entries."""
+        vector = quotient.left
+        return (
+            quotient.right == t.Call(t.Name("sum"), (vector,))
+            and "sum" not in self.nets
+            and self.shape_of(vector) != (1,)
+            and not self._has_weights(vector)
+            and self.range_of(vector).is_positive
+        )
+
+    def _kind_of(self, expr: t.Expr) -> Kind:
+        match expr:
+            case t.Name() if expr != PARAM:
+                return self.scope.variable(expr).type.kind
+            case t.Call(t.Name("detach"), (argument,)) if "detach" not in self.nets:
+                return self._kind_of(argument)
+        found, total = self.range_of(expr), self._total(expr)
+        # A class may be impossible, though a variable that holds weights is positive.
+        probabilities = self.target is not None and self.target.kind == "simplex"
+        allowed = found.is_nonnegative if probabilities else found.is_positive
+        if allowed and total is not None and abs(total - 1) < 1e-4:
+            return "simplex"
+        return "unit" if found.is_unit else "positive" if found.is_positive else "real"
+
+    def _total(self, expr: t.Expr) -> float | None:
+        """The sum of a vector's entries, where that is always the same."""
+        match expr:
+            case t.Items(items) if all(isinstance(item, t.Number) for item in items):
+                return sum(map(self.scope.number, items))
             case _ if self.target and expr in (PARAM, SHARED_PARAM):
-                return self.target
-            case t.Name("param") | t.Call(t.Name("param")):
-                message = f"`{show(expr)}` cannot stand here"
-                fix = "in a family's argument, write `param`, or `param(1)` for one shared number"
-                raise fault(message, expr.span, fix)
+                return 1 if self.target.kind == "simplex" else None
             case t.Name():
-                return self._number_variable(expr)
-            case t.Negation(operand):
-                return Type("real", self.type_of(operand).shape)
-            case t.Binary("+" | "-" | "*" | "/" | "^"):
-                return self._arithmetic(expr)
-            case t.Index(base, (index,)):
-                return self._choice(base, index)
-            case t.Call():
-                return self._call(expr)
-        fix = "use variables, numbers, + - * / ^, functions and named networks"
-        raise fault(f"`{show(expr)}` is not a value", expr.span, fix)
+                return 1 if self.scope.variable(expr).type.kind in WEIGHTS else None
+            case t.Index():
+                return self._picked_total(expr)
+            case t.Call(t.Name("softmax" | "detach" as name), (inner,)) if name not in self.nets:
+                return 1 if name == "softmax" else self._total(inner)
+            case t.Binary("/") if self._is_normalised(expr):
+                return 1
+            case t.Binary("*", t.Number(value), vector) | t.Binary("*", vector, t.Number(value)):
+                return (total := self._total(vector)) and total * value
+            case t.Binary("/", vector, t.Number(value)) if value:
+                return (total := self._total(vector)) and total / value
+            case t.Binary("+" | "-" as sign, left, right) if shape := self.shape_of(expr):
+                first, second = (self._total_across(side, shape) for side in (left, right))
+                return None if first is None or second is None else ARITHMETIC[sign](first, second)
+        return None
 
-    def _number_variable(self, name: t.Name) -> Type:
-        type_ = self.scope.variable(name).type
-        if type_.kind == "class":
-            fix = f"pick with it, as in `μ[{name.id}]`, or let a table or network read it"
-            raise fault(f"`{name.id}` is a class, not a number", name.span, fix)
-        return type_
+    def _total_across(self, expr: t.Expr, shape: tuple[int, ...]) -> float | None:
+        if isinstance(expr, t.Number):
+            return expr.value * shape[-1]
+        return self._total(expr) if self.shape_of(expr) == shape else None
 
-    def _arithmetic(self, expr: t.Binary) -> Type:
-        left, right = self.type_of(expr.left), self.type_of(expr.right)
-        positive = left.kind in POSITIVE and right.kind in POSITIVE and expr.operator != "-"
-        kind: Kind = "positive" if positive else "real"
-        if expr.operator == "*" and left.kind == right.kind == "unit":
-            kind = "unit"
-        a, b = left.shape, right.shape
-        if a is None or b is None:
-            return Type(kind)
-        if not fits(a, b) and not fits(b, a):
-            message = f"the shapes {list(a)} and {list(b)} do not match"
-            raise fault(message, expr.span, "give both sides the same size")
-        return Type(kind, b if fits(a, b) else a)
-
-    def _choice(self, base: t.Name, index: t.Expr) -> Type:
-        table, chooser = self.scope.variable(base), self.scope.variable(index)
-        self._number_variable(base)
-        if chooser.type.kind != "class":
-            fix = f"index with a class, or declare `{chooser.name} : class`"
-            raise fault(f"`{chooser.name}` is not a class", index.span, fix)
-        if table.plates - chooser.plates or table.type.shape is None:
-            return table.type
-        count, *rest = table.type.shape
-        if chooser.type.shape not in (None, (count,)):
-            message = f"`{chooser.name}` is {chooser.type}, but `{table.name}` has {count} entries"
-            raise fault(message, index.span, "make the two sizes equal")
-        kind = "unit" if table.type.kind in ("simplex", "sticks") else table.type.kind
-        return Type(kind, tuple(rest) or (1,))
-
-    def _call(self, call: t.Call) -> Type:
-        name = call.function.text
-        if name in self.nets:
-            return self._network(call, self.nets[name])
-        functions = ELEMENTWISE | SUMMARIES
-        if name not in functions:
-            declare = f"write `net {name} = mlp(64)`, or {choices(functions)}"
-            hint = suggest(name, [*functions, *self.nets], declare)
-            raise fault(f"unknown function or network `{name}`", call.function.span, hint)
-        if len(call.arguments) != 1 or call.options:
-            raise fault(f"`{name}` takes one argument", call.span, f"write `{name}(x)`")
-        inner = self.type_of(call.arguments[0])
-        if not t.names_in(call) and not isinstance(call.arguments[0], t.Call):
-            raise fault(f"`{name}` needs a variable", call.span, "write the number itself")
-        if name in ("log", "sqrt") and inner.kind not in POSITIVE:
-            fix = "declare the variable as `positive`, or apply `softplus` first"
-            raise fault(f"`{name}` needs a positive value", call.span, fix)
-        if name in (*SUMMARIES, "standardize", "softmax") and len(inner.shape or ()) > 1:
-            raise fault(f"`{name}` needs a vector, not {inner}", call.span, "use a network")
-        if name == "detach":
-            return inner
-        return Type(functions[name], (1,) if name in SUMMARIES else inner.shape)
-
-    def _network(self, call: t.Call, stages: tuple[Stage, ...]) -> Type:
-        if not call.arguments or call.options:
-            fix = f"write `{call.function.text}(x)`"
-            raise fault("a network is applied to variables", call.span, fix)
-        check_shapes(stages, [self.scope.variable(a) for a in call.arguments], None, call)
-        if self.target:
-            return Type("real", self.target.shape)
-        if stages and stages[-1].name == "linear" and not stages[-1].arguments:
-            raise fault("this network has no output size", call.span, "write `linear(16)`")
-        sized = bool(stages) and stages[-1].name in ("linear", "mlp")
-        # With `skip`, the features are followed by the stage's inputs.
-        sized = sized and not stages[-1].options.get("skip")
-        return Type("real", (stages[-1].arguments[-1],) if sized else None)
-
-
-def fits(shape: tuple[int, ...], into: tuple[int, ...]) -> bool:
-    """Whether `shape` can stand for `into` without any axis being confused for another."""
-    return shape in (SCALAR, into) or (shape == (1,) and len(into) == 1)
-
-
-def _kind_of(values: list[float]) -> Kind:
-    return "real" if min(values) <= 0 else "unit" if max(values) < 1 else "positive"
+    def _picked_total(self, pick: t.Index) -> float | None:
+        table = self.scope.fold(pick.base)
+        if isinstance(table, t.Name):
+            whole = len(pick.indices) == 1 and self._picks_member(table, pick.indices[0])
+            return self._total(table) if whole else None
+        rows = [table]
+        for _ in pick.indices:
+            rows = [row for outer in rows for row in t.children(outer)]
+        totals = [self._total(row) for row in rows]
+        sums_to_one = all(total is not None and abs(total - 1) < 1e-4 for total in totals)
+        return 1 if sums_to_one else None

@@ -4,11 +4,13 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
+from typing import Any
 
 import networkx as nx
 from attrs import evolve, field, frozen
 
 from pgmuda.errors import choices
+from pgmuda.graph.functions import ELEMENTWISE, RESCALINGS, SUMMARIES
 from pgmuda.graph.model import Variable
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, SpecError, fault
@@ -17,7 +19,7 @@ from pgmuda.syntax.printer import show
 
 MAX_CONSTANT_PARTS = 100
 
-_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -39,7 +41,10 @@ class Scope:
     variables: Mapping[str, Variable] = field(factory=dict)
 
     def fold(self, expr: t.Expr) -> t.Expr:
-        """Put the constants in, and do the arithmetic that has only numbers."""
+        """Put the constants in, and do the arithmetic that has only numbers.
+
+        A constant list keeps its name where a variable indexes it.
+        """
         match expr:
             case t.Name() if expr.id in self.values:
                 if isinstance(known := self.values[expr.id], Faulty):
@@ -48,20 +53,19 @@ class Scope:
             case t.Number(value):
                 return _finite(lambda: value, expr)
             case t.Negation(operand):
-                inner = self.fold(operand)
-                if isinstance(inner, t.Number):
-                    return t.Number(-inner.value, span=expr.span)
-                return evolve(expr, operand=inner)
-            case t.Binary(sign, left, right):
-                a, b = self.fold(left), self.fold(right)
-                if isinstance(a, t.Number) and isinstance(b, t.Number) and sign in _ARITHMETIC:
-                    return _finite(lambda: _ARITHMETIC[sign](a.value, b.value), expr)
-                return evolve(expr, left=a, right=b)
+                return _computed(evolve(expr, operand=self.fold(operand)), expr)
+            case t.Binary(_, left, right):
+                return _computed(evolve(expr, left=self.fold(left), right=self.fold(right)), expr)
             case t.Items(items):
                 return evolve(expr, items=tuple(map(self.fold, items)))
             case t.Call(_, arguments, options):
                 folded = tuple(evolve(o, value=self.fold(o.value)) for o in options)
-                return evolve(expr, arguments=tuple(map(self.fold, arguments)), options=folded)
+                call = evolve(expr, arguments=tuple(map(self.fold, arguments)), options=folded)
+                return _computed(call, expr)
+            case t.Index(base, indices):
+                return _picked(
+                    evolve(expr, indices=tuple(map(self.fold, indices))), self.fold(base)
+                )
         return expr
 
     def number(self, expr: t.Expr) -> float:
@@ -137,12 +141,63 @@ def _constant(binding: t.Binding, scope: Scope) -> t.Expr:
     if next(islice(t.walk(value), MAX_CONSTANT_PARTS, None), None):
         message = f"this constant has more than {MAX_CONSTANT_PARTS} parts"
         raise fault(message, binding.span, "simplify it")
-    if isinstance(value, t.Binary | t.Negation):
+    if isinstance(value, t.Binary | t.Negation | t.Index):
         for part in t.walk(value):
             if isinstance(part, t.Call):
                 return value
         scope.number(binding.value)
     return value
+
+
+def position(index: t.Number, name: str, count: int | None) -> int:
+    """A constant index among the `count` entries of `name`."""
+    if index.value % 1 or not 0 <= index.value < (count or math.inf):
+        fix = "write a whole number from 0" + (f" to {count - 1}" if count else "")
+        raise fault(f"`{name}` has no entry {index.value:g}", index.span, fix)
+    return int(index.value)
+
+
+def _picked(pick: t.Index, table: t.Expr) -> t.Expr:
+    """The entry of a constant list, where the indices are constants too."""
+    for index in pick.indices:
+        if not (isinstance(table, t.Items) and table.items and isinstance(index, t.Number)):
+            return pick
+        table = table.items[position(index, pick.base.id, len(table.items))]
+    return evolve(table, span=pick.span)
+
+
+def _computed(expr: t.Expr, written: t.Expr) -> t.Expr:
+    """An operation's result if its operands are constants, and otherwise the operation."""
+
+    def each(compute: Callable[[float], float], constant: t.Expr) -> t.Expr:
+        if isinstance(constant, t.Items):
+            items = tuple(each(compute, item) for item in constant.items)
+            return evolve(constant, items=items, span=written.span)
+        assert isinstance(constant, t.Number)
+        return _finite(lambda: compute(constant.value), written)
+
+    match expr:
+        case t.Negation(operand) if _is_constant(operand):
+            return each(operator.neg, operand)
+        case t.Binary(sign, left, t.Number(b)) if sign in ARITHMETIC and _is_constant(left):
+            return each(lambda a: ARITHMETIC[sign](a, b), left)
+        case t.Binary(sign, t.Number(a), right) if sign in ARITHMETIC and _is_constant(right):
+            return each(lambda b: ARITHMETIC[sign](a, b), right)
+        case t.Call(t.Name(name), (argument,), ()) if _is_constant(argument):
+            entries = t.children(argument) or (argument,)
+            values = [entry.value for entry in entries if isinstance(entry, t.Number)]
+            if name in ELEMENTWISE:
+                return each(ELEMENTWISE[name].at, argument)
+            if name in SUMMARIES and values and len(values) == len(entries):
+                return _finite(lambda: SUMMARIES[name](values), written)
+            if name in RESCALINGS and values and len(values) == len(entries):
+                results = iter(RESCALINGS[name](values))
+                return each(lambda _: next(results), argument)
+    return expr
+
+
+def _is_constant(expr: t.Expr) -> bool:
+    return all(isinstance(part, t.Number | t.Items) for part in t.walk(expr))
 
 
 def _finite(compute: Callable[[], float], expr: t.Expr) -> t.Number:

@@ -27,7 +27,10 @@ def may_lie_far(model: Model, factor: Factor, unscaled: Collection[str]) -> bool
     `unscaled` names the real data that is read in its own units.
     """
     child = model.variables[factor.child]
-    if child.type.kind in ("class", "binary", "sticks") or is_image(child):
+    if child.type.kind in ("class", "binary"):
+        # The log odds of a global class grow with the number of rows.
+        return factor.side == "q" and not factor.parents and not child.plates
+    if child.type.kind == "sticks" or is_image(child):
         return False
     if child.from_data:
         endings = {stage.name for stage in factor.stages[-1:]}

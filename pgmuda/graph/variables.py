@@ -62,10 +62,11 @@ def settle_definitions(
         plates = frozenset[str]().union(*(variables[other].plates for other in reads))
         variables[name] = evolve(variables[name], plates=plates)
         with draft.faults.caught():
-            type_ = Formulas(scope, nets).type_of(scope.fold(definition))
+            formulas, folded = Formulas(scope, nets), scope.fold(definition)
+            type_ = formulas.type_of(folded)
             if not reads:
                 raise fault(f"`{name}` reads no variable", definition.span, "use `const`")
-            variables[name] = evolve(variables[name], type=type_)
+            variables[name] = evolve(variables[name], type=type_, range=formulas.range_of(folded))
     return variables
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from pgmuda.graph.families import POSTERIOR
 from pgmuda.graph.model import Factor, Model, Stage
 from pgmuda.graph.networks import STAGES
+from pgmuda.objective.bound import pattern_name
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.names import spelled_out
 
@@ -18,8 +19,24 @@ ROW = "row number"
 _TAKEN = (
     "self torch nn dist pyro rt batch draws row rows size group groups len prior super l I O _ "
     "loc scale scale_tril logits probs rate concentration concentration0 concentration1 "
-    "Tensor Distribution"
+    "Tensor Distribution max model guide"
 )
+_MEMBERS_OF_MODULES = (
+    "T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda "
+    "double dump_patches eval extra_repr float forward get_buffer get_extra_state get_parameter "
+    "get_submodule half ipu load_state_dict modules mtia named_buffers named_children "
+    "named_modules named_parameters parameters register_backward_hook register_buffer "
+    "register_forward_hook register_forward_pre_hook register_full_backward_hook "
+    "register_full_backward_pre_hook register_load_state_dict_post_hook "
+    "register_load_state_dict_pre_hook register_module register_parameter "
+    "register_state_dict_post_hook register_state_dict_pre_hook requires_grad_ set_extra_state "
+    "set_submodule share_memory state_dict to to_empty train training type xpu zero_grad"
+)
+"""Listed here because compiling never imports torch. A test compares them with `nn.Module`."""
+_OWN_MEMBERS = (
+    "streams plates model guide terms prior_terms objective priors predict infer review extend"
+)
+"""What a generated module may define, and what training looks for on any module."""
 _SPACES = {"real": "Real", "positive": "Positive", "unit": "Real", "binary": "Binary"}
 _SPACES |= {"count": "Count", "class": "Classes", "simplex": "Simplex", "sticks": "Simplex"}
 
@@ -72,9 +89,13 @@ class Vocabulary:
         self.model = model
         self.unscaled = frozenset(unscaled)
         """The data that is read in its own units."""
-        self.scope = Namespace(_TAKEN.split())
+        # A factor's method keeps each parameter of its family in a local of that name.
+        parameters = [p.name for factor in model.factors for p in factor.family.parameters]
+        self.scope = Namespace([*_TAKEN.split(), *parameters])
         self.local = {name: self.scope.fresh(name) for name in model.variables} | {ROW: "row"}
-        self.members = Namespace(("type", "to", "train", "eval", "apply", "forward", "float"))
+        self.members = Namespace([*_MEMBERS_OF_MODULES.split(), *_OWN_MEMBERS.split()])
+        for pattern in model.patterns:
+            self.members.fresh(f"elbo {pattern_name(model, pattern.hidden)}")
         self.sizes = {
             name: self.scope.fresh(f"{name}_{'classes' if v.type.kind == 'class' else 'shape'}")
             for name, v in model.variables.items()
@@ -135,9 +156,12 @@ class Vocabulary:
         """Networks give vectors; anything else keeps the rank of the data in it."""
         match expr:
             case t.Name() if expr.id in self.model.variables:
-                return None if (rank := self.rank(expr.id)) == "1" else rank
+                return None if self.rank(expr.id) == "1" else self.rank(expr.id)
             case t.Call(function) if function.text in self.model.stages:
                 return None
+            case t.Index(base, indices):
+                rank = self._rank_of(base)
+                return rank and f"max(1, {rank} - {len(indices)})"
         return next(filter(None, map(self._rank_of, t.children(expr))), None)
 
     def network(

@@ -38,12 +38,14 @@ from pgmuda.runtime.families import Categorical, FullNormal, StickBreaking, kl
 from pgmuda.runtime.functions import (
     choose,
     constant,
+    entry,
     fill,
     imported,
     row_mean,
     row_std,
     row_sum,
     standardize,
+    steady_at_zero,
 )
 from pgmuda.runtime.mixture import Memberships, Mixture
 from pgmuda.runtime.network import Network
@@ -51,6 +53,7 @@ from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_
 from pgmuda.runtime.outside import Python, Torchvision
 from pgmuda.runtime.pooling import Pool, normal_product
 from pgmuda.runtime.recenter import Recenter
+from pgmuda.runtime.registered import completed, require_rsample
 from pgmuda.runtime.samples import as_sample, draw_branch
 from pgmuda.runtime.shrinkage import log_prior
 from pgmuda.runtime.sites import Upstream, expose, simulate
@@ -62,6 +65,7 @@ from pgmuda.runtime.spaces import (
     Positive,
     Real,
     Simplex,
+    Unit,
     broadcast_spaces,
 )
 from pgmuda.runtime.stage import Block, Socket, Stage

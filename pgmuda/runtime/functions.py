@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pgmuda.runtime.spaces import Classes
 
 
-def constant(value: float | Sequence[float], *shape: int) -> Tensor:
+def constant(value: float | Sequence[Any], *shape: int) -> Tensor:
     """A buffer, since a Python number would be copied to the device at every step."""
     tensor = torch.tensor(value, dtype=torch.get_default_dtype())
     return nn.Buffer(tensor.expand(shape or tensor.shape).clone(), persistent=False)
@@ -43,6 +43,16 @@ def choose(table: Tensor, index: Tensor, rank: int) -> Tensor:
     chosen = Classes(table.shape[-rank]).encode(index, table.dtype)
     chosen = chosen.reshape(*chosen.shape, *(1,) * (rank - 1))
     return (chosen * table).sum(-rank, keepdim=rank == 1)
+
+
+def entry(table: Tensor, index: int, rank: int) -> Tensor:
+    """`table[index]` for a constant index, past the batch dims."""
+    return table[..., index, None] if rank == 1 else table.select(-rank, index)
+
+
+def steady_at_zero(value: Tensor) -> Tensor:
+    """The same value, without a gradient where it is 0, since a root's is infinite there."""
+    return torch.where(value == 0, value.detach(), value)
 
 
 @cache

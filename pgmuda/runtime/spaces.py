@@ -90,6 +90,16 @@ class Positive(Space):
         return flatten_event(share.clamp_max(1 - 1e-6).logit() - self.offset, self.shape)
 
 
+class Unit(Space):
+    """Numbers between 0 and 1."""
+
+    def constrain(self, raw: Tensor) -> Tensor:
+        return self._as_event(raw.sigmoid())
+
+    def unconstrain(self, value: Tensor) -> Tensor:
+        return flatten_event(value.logit(1e-6), self.shape)
+
+
 class Binary(Space):
     """Zeros and ones."""
 

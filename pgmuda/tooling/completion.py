@@ -3,7 +3,7 @@
 import re
 
 from pgmuda.graph.families import FAMILIES
-from pgmuda.graph.formulas import ELEMENTWISE, SUMMARIES
+from pgmuda.graph.functions import FUNCTIONS
 from pgmuda.graph.layers import TRAITS, shipped_specs
 from pgmuda.graph.model import Model
 from pgmuda.graph.networks import STAGES
@@ -32,7 +32,7 @@ def complete(before: str, model: Model | None) -> Offers:
     constants = {"constant": list(model.constants) if model else []}
     names = constants | {"variable": list(model.variables) if model else []}
     networks = {"network": [*(model.nets if model else ()), *STAGES]}
-    values = names | networks | {"function": [*ELEMENTWISE, *SUMMARIES]}
+    values = names | networks | {"function": [*FUNCTIONS]}
     owner, bracket = _enclosing(code)
     statement = re.split(r"[\n;{}]", code)[-1]
     if bracket == "[":

@@ -77,7 +77,7 @@ def test_counting_never_runs_an_outside_network():
 
 def test_the_command(cli):
     assert "Give --data" in cli("explain", "vdat")[1]
-    assert "h → x ← z ← d" in cli("explain", "vdat", "h _|_ d | x")[1]
+    assert "h → x ← d" in cli("explain", "vdat", "h _|_ d | x")[1]
     assert parse_spec(cli("explain", "vdat", "--expand", "--set", "steps=5")[1]).settings.steps == 5
     code, _, error = cli("explain", "vdat", "h ⊥ d", "--expand")
     assert code == 1 and "no query" in error

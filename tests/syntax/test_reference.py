@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from pgmuda.graph.families import FAMILIES
-from pgmuda.graph.formulas import ELEMENTWISE, SUMMARIES
+from pgmuda.graph.functions import FUNCTIONS
 from pgmuda.graph.networks import STAGES
 from pgmuda.graph.schema import KINDS
 from pgmuda.graph.settings import OPTIMIZER_OPTIONS, SETTINGS
@@ -17,7 +17,7 @@ REFERENCE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encod
 EXAMPLES = re.findall(r"```pgm\n(.*?)```", REFERENCE, re.DOTALL)
 # Taken on import, before any test registers a family or a network of its own.
 WORDS = {*KINDS, *FAMILIES, *STAGES, *SETTINGS, *OPTIMIZER_OPTIONS, *SCHEDULES}
-WORDS |= {*ELEMENTWISE, *SUMMARIES}
+WORDS |= {*FUNCTIONS}
 WORDS |= {parameter.name for family in FAMILIES.values() for parameter in family.parameters}
 WORDS |= {option for stage in STAGES.values() for option in stage.signature.options}
 

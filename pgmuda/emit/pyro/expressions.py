@@ -1,14 +1,19 @@
 """A spec's expressions as tensor code, adding the modules that they call."""
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from pgmuda.graph.formulas import PARAM, SHARED_PARAM, SUMMARIES
+from pgmuda.graph.formulas import Formulas
+from pgmuda.graph.functions import SUMMARIES
 from pgmuda.graph.model import Stage
+from pgmuda.graph.shapes import PARAM, SHARED_PARAM, Shape
 from pgmuda.objective.vocabulary import Vocabulary
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.printer import infix
 
+_STEADY = t.Name("steady at zero")
+_SPACES = {"positive": "Positive", "unit": "Unit", "cholesky": "Cholesky", "simplex": "Simplex"}
 _FUNCTIONS = {
+    _STEADY.text: "rt.steady_at_zero({})",
     "softplus": "nn.functional.softplus({})",
     "softmax": "torch.softmax({}, -1)",
     "detach": "torch.detach({})",
@@ -18,10 +23,7 @@ _FUNCTIONS = {
 
 
 def parameter_space(support: str, dims: str, start: float | None = None) -> str:
-    kind = {"positive": "Positive", "cholesky": "Cholesky", "simplex": "Simplex"}.get(
-        support, "Real"
-    )
-    return f"rt.{kind}({dims}{f', start={start}' if start else ''})"
+    return f"rt.{_SPACES.get(support, 'Real')}({dims}{f', start={start}' if start else ''})"
 
 
 def call_network(
@@ -37,39 +39,63 @@ class Expressions:
     words: Vocabulary
     owner: str
     """The start of the name of each module that is added."""
-    support: str = "real"
+    formulas: Formulas
     dims: str | None = None
     """Within a family's argument, the sizes of `param` and of a network's output."""
+    support: str = "real"
     far: bool = False
     """Whether a `param` may lie far from its start."""
 
-    def code(self, expr: t.Expr, spaces: list[str] | None = None) -> str:
-        """`expr` must have been folded. `spaces` gains the space of each operand."""
-        return infix(expr, lambda atom: self._atom(atom, [] if spaces is None else spaces), "**")
+    def code(self, expr: t.Expr, spaces: list[str] | None = None, into: Shape = None) -> str:
+        """`expr` must have been folded. `spaces` gains the space of each operand.
+
+        The result has as many axes as `into`, or by default as `expr` itself.
+        """
+        axes = len(into or self.formulas.shape_of(expr) or ())
+
+        def operand(atom: t.Expr) -> str:
+            code = self._atom(atom, [] if spaces is None else spaces)
+            if axes > 1 and self.formulas.shape_of(_unsteadied(atom)) == (1,):
+                return f"{code}[...{', None' * (axes - 1)}]"
+            return code
+
+        return infix(self._with_safe_roots(expr), operand, "**")
+
+    def _with_safe_roots(self, expr: t.Expr) -> t.Expr:
+        match expr:
+            case t.Negation(operand):
+                return evolve(expr, operand=self._with_safe_roots(operand))
+            case t.Binary("^", base, exponent) if self._is_steep(base, exponent):
+                return t.Binary("^", t.Call(_STEADY, (base,)), self._with_safe_roots(exponent))
+            case t.Binary(sign, left, right):
+                return t.Binary(sign, self._with_safe_roots(left), self._with_safe_roots(right))
+        return expr
+
+    def _is_steep(self, base: t.Expr, exponent: t.Expr) -> bool:
+        """Whether a power may have an infinite gradient, as `(n * σ) ^ 0.5` has where n is 0."""
+        if isinstance(base, t.Number | t.Items):
+            return False
+        power = self.formulas.range_of(exponent)
+        return 0 in self.formulas.range_of(base) and power.low.value < 1 and power.high.value > 0
 
     def _atom(self, expr: t.Expr, spaces: list[str]) -> str:
         words = self.words
         match expr:
             case t.Number(value):
                 return repr(value)
-            case t.Items(items):
-                spaces.append(f"rt.Real({len(items)})")
-                return words.module(
-                    self.owner, f"rt.constant([{', '.join(map(self.code, items))}])"
-                )
+            case t.Items():
+                spaces.append(f"rt.Real({_listed(self.formulas.shape_of(expr))})")
+                return words.module(self.owner, f"rt.constant({_nested_list(expr)})")
             case _ if expr in (PARAM, SHARED_PARAM):
                 assert self.dims is not None
                 space = parameter_space(self.support, self.dims if expr == PARAM else "1")
                 far = ", far=True" * self.far
-                table = words.module(self.owner, f"rt.Table(outputs=[{space}]{far})")
-                return f"{table}()" + ".sigmoid()" * (self.support == "unit")
+                return f"{words.module(self.owner, f'rt.Table(outputs=[{space}]{far})')}()"
             case t.Name():
                 spaces.append(words.space(expr.id))
                 return words.local[expr.id]
-            case t.Index(base, (t.Name() as index,)):
-                spaces.append(f"rt.Real(*{words.space(base.id)}.shape[1:] or [1])")
-                pair = f"{words.local[base.id]}, {words.local[index.id]}"
-                return f"rt.choose({pair}, rank={words.rank(base.id)})"
+            case t.Index():
+                return self._pick(expr, spaces)
             case t.Call(function, arguments) if function.text in words.model.stages:
                 names = [argument.id for argument in arguments if isinstance(argument, t.Name)]
                 return self._network(function.text, names, spaces)
@@ -78,7 +104,23 @@ class Expressions:
         if name in SUMMARIES:
             spaces.append("rt.Real(1)")
         inner = self.code(expr.arguments[0], None if name in SUMMARIES else spaces)
+        if name == "sqrt" and self._is_steep(expr.arguments[0], t.Number(0.5)):
+            inner = _FUNCTIONS[_STEADY.text].format(inner)
         return _FUNCTIONS.get(name, f"torch.{name}({{}})").format(inner)
+
+    def _pick(self, pick: t.Index, spaces: list[str]) -> str:
+        words, table = self.words, self.formulas.scope.fold(pick.base)
+        whole: list[str] = []
+        code, count = self._atom(table, whole), len(pick.indices)
+        spaces.append(f"rt.Real(*{whole[0]}.shape[{count}:] or [1])")
+        shape = self.formulas.shape_of(table)
+        for done, index in enumerate(pick.indices):
+            rank = str(len(shape) - done) if shape else words.rank(pick.base.id) + " - 1" * done
+            if isinstance(index, t.Name):
+                code = f"rt.choose({code}, {words.local[index.id]}, rank={rank})"
+            else:
+                code = f"rt.entry({code}, {int(self.formulas.scope.number(index))}, rank={rank})"
+        return code
 
     def _network(self, net: str, names: list[str], spaces: list[str]) -> str:
         words, stages = self.words, self.words.model.stages[net]
@@ -87,3 +129,17 @@ class Expressions:
         module = words.module(f"{self.owner}_{net}", network)
         spaces.append(f"{module}.output")
         return call_network(words, module, stages, [words.local[name] for name in names])
+
+
+def _unsteadied(expr: t.Expr) -> t.Expr:
+    return expr.arguments[0] if isinstance(expr, t.Call) and expr.function == _STEADY else expr
+
+
+def _listed(shape: Shape) -> str:
+    return ", ".join(map(str, shape or ()))
+
+
+def _nested_list(expr: t.Expr) -> str:
+    if isinstance(expr, t.Number):
+        return repr(expr.value)
+    return f"[{', '.join(map(_nested_list, t.children(expr)))}]"

@@ -5,13 +5,14 @@ import networkx as nx
 from pgmuda.emit.pyro.expressions import Expressions, call_network, parameter_space
 from pgmuda.emit.pyro.layout import method
 from pgmuda.graph.anchors import is_anchored, meets_prior
-from pgmuda.graph.factors import parameter_shape
-from pgmuda.graph.families import FAMILIES, POSTERIOR, UNIFORM
-from pgmuda.graph.formulas import PARAM, SCALAR, SHARED_PARAM, Formulas
+from pgmuda.graph.factors import DISCRETE, parameter_shape
+from pgmuda.graph.families import BUILT_IN, FAMILIES, POSTERIOR, UNIFORM
+from pgmuda.graph.formulas import Formulas
 from pgmuda.graph.model import Factor, Model
 from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.schema import Type
 from pgmuda.graph.scope import Scope
+from pgmuda.graph.shapes import PARAM
 from pgmuda.graph.units import joins_globals, may_lie_far
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.vocabulary import ROW, Vocabulary, arguments, constructor, literal
@@ -55,12 +56,15 @@ def definitions_for(words: Vocabulary, what: Factor | str, ready: set[str]) -> l
 
 def definition_methods(words: Vocabulary) -> list[str]:
     model, lines = words.model, []
+    formulas = Formulas(Scope(model.values, model.variables), model.stages)
     for name in generative_order(model):
         variable = model.variables[name]
         if variable.definition is None:
             continue
         spaces: list[str] = []
-        code = Expressions(words, name).code(Scope(model.values).fold(variable.definition), spaces)
+        code = Expressions(words, name, formulas).code(
+            formulas.scope.fold(variable.definition), spaces
+        )
         spaces = list(dict.fromkeys(spaces))
         if variable.type.shape:
             words.defined[name] = f"rt.Real({words.dims(name)})"
@@ -77,6 +81,15 @@ def factor_method(words: Vocabulary, factor: Factor) -> list[str]:
     body = _posterior(words, factor) if factor.family is POSTERIOR else _distribution(words, factor)
     doc = Notation(words.model).factor(factor)
     return method(f"{_signature(words, factor)} -> Distribution", doc, body)
+
+
+def family_checks(model: Model) -> list[str]:
+    """Lines for the constructor. Only then is it known what a registered family can do."""
+    return [
+        f"rt.require_rsample({constructor(factor.family.constructor)}, {literal(name)})"
+        for name, factor in model.patterns[0].guide.items()
+        if factor.family not in BUILT_IN and model.variables[name].type.kind not in DISCRETE
+    ]
 
 
 def _signature(words: Vocabulary, what: Factor | str) -> str:
@@ -102,15 +115,18 @@ def _distribution(words: Vocabulary, factor: Factor) -> list[str]:
     if family is UNIFORM:
         zeros = f"rt.constant(0, {words.dims(factor.child)})"
         values["logits"] = words.module(f"{words.method(factor)}_logits", zeros)
-    if words.model.variables[factor.child].type.kind == "sticks":
+    kind = words.model.variables[factor.child].type.kind
+    if kind == "sticks":
         family = FAMILIES["StickBreaking"]
     names = [parameter.name for parameter in family.parameters]
-    positional = names == sorted(values, key=lambda n: (*names, n).index(n)) and (
-        family.constructor.startswith("dist.") or family.name == "MultivariateNormal"
-    )
+    # A registered family may name only some of its constructor's arguments, in any order.
+    positional = family in BUILT_IN and kind != "sticks" and set(names) == set(values)
     listed = [values[n] for n in names] if positional else [f"{n}={v}" for n, v in values.items()]
-    event = f".to_event({words.rank(factor.child)})" if family.elementwise else ""
-    return [*lines, f"return {constructor(family.constructor)}({', '.join(listed)}){event}"]
+    make = constructor(family.constructor)
+    make = make if family in BUILT_IN else f"rt.completed({make})"
+    whole = not family.elementwise or kind in ("class", "simplex")
+    event = "" if whole else f".to_event({words.rank(factor.child)})"
+    return [*lines, f"return {make}({', '.join(listed)}){event}"]
 
 
 def _given(words: Vocabulary, factor: Factor, name: str) -> str:
@@ -122,14 +138,12 @@ def _given(words: Vocabulary, factor: Factor, name: str) -> str:
         buffer = words.module(owner, f"rt.constant({expr.value!r}, {dims})")
         return buffer + ".diag_embed()" * (support == "cholesky")
     far = may_lie_far(model, factor, words.unscaled)
-    code = Expressions(words, owner, support, dims, far).code(expr)
     shape = parameter_shape(model.variables[factor.child])
-    if expr == PARAM or (
-        SHARED_PARAM not in t.walk(expr)
-        and shape is not None
-        and Formulas(scope, model.stages, Type("positive", shape)).type_of(expr).shape
-        not in (None, SCALAR, *[(1,)] * (shape != (1,)))
-    ):
+    formulas = Formulas(
+        scope, model.stages, Type("real" if support == "cholesky" else support, shape)
+    )
+    code = Expressions(words, owner, formulas, dims, support, far).code(expr, into=shape)
+    if expr == PARAM or (shape is not None and formulas.shape_of(expr) == shape):
         return code
     return f"rt.fill({code}, {_parameter_dims(words, factor, 'self.')})"
 

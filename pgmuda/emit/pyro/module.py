@@ -1,8 +1,9 @@
 """Puts the generated module together."""
 
+import builtins
 import re
 
-from pgmuda.emit.pyro.factors import all_factors, definition_methods, factor_method
+from pgmuda.emit.pyro.factors import all_factors, definition_methods, factor_method, family_checks
 from pgmuda.emit.pyro.layout import docstring, indented, lay_out, method
 from pgmuda.emit.pyro.mixtures import add_mixture
 from pgmuda.emit.pyro.programs import Programs, has_row_tables
@@ -29,7 +30,7 @@ _IMPORTS = {
 def class_name(model: Model) -> str:
     words = Namespace().fresh(model.name).split("_")
     name = "".join(word[:1].upper() + word[1:] for word in words)
-    return Namespace(["Tensor", "Distribution"]).fresh(name)
+    return Namespace(["Tensor", "Distribution", *dir(builtins)]).fresh(name)
 
 
 def emit_module(spec: Spec, standalone: bool = False) -> str:
@@ -85,6 +86,7 @@ def _constructor(words: Vocabulary) -> list[str]:
     ] + ["rows: int"] * has_row_tables(words)
     body = [
         "super().__init__()",
+        *family_checks(words.model),
         *(f"self.{size} = {size}" for size in words.sizes.values()),
         *(f"self.{name} = {code}" for name, code in words.modules.items()),
     ]

@@ -32,7 +32,7 @@ class Programs:
     def _plates(self) -> list[str]:
         def plate(name: str, total: str, dim: int) -> str:
             # Pyro keeps plates and variables in one namespace.
-            site = literal(f"{name} plate" if name in self.model.variables else name)
+            site = _site(f"{name} plate" if name in self.model.variables else name)
             drawn = f"torch.arange(shape[{dim}])"
             return f"pyro.plate({site}, {total} or shape[{dim}], subsample={drawn}, dim={dim})"
 
@@ -73,7 +73,7 @@ class Programs:
             name, variable = factor.child, model.variables[factor.child]
             before = definitions_for(words, factor, ready)
             target = f"{words.local[name]} = " if name in read and name not in self.always else ""
-            site = f"{literal(name)}, {self._prior(factor)}"
+            site = f"{_site(name)}, {self._prior(factor)}"
             observed = f", obs={words.local[name]}" if variable.from_data else ""
             statement = [f"{target}pyro.sample({site}{observed})"]
             kept = [pattern for pattern in model.patterns if name not in pattern.dropped]
@@ -128,7 +128,7 @@ class Programs:
             target = f"{words.local[name]} = " if name in read else ""
             summed = model.variables[name].type.kind == "class"
             infer = ', infer={"enumerate": "parallel"}' if summed else ""
-            statement = [f"{target}pyro.sample({literal(name)}, {call(words, factor)}{infer})"]
+            statement = [f"{target}pyro.sample({_site(name)}, {call(words, factor)}{infer})"]
             if conditional and name in self.flags:
                 statement = [f"if not {self.flags[name]}:", *indented(statement)]
             yield model.level(name), [*before, *statement]
@@ -146,6 +146,11 @@ class Programs:
             body = [line for _, statement in run for line in statement]
             nested += body if level == "global" else [f"with {plates[level]}:", *indented(body)]
         return nested
+
+
+def _site(name: str) -> str:
+    """Pyro's traces keep two names for themselves."""
+    return literal(f"{name} site" if name in ("_INPUT", "_RETURN") else name)
 
 
 def has_row_tables(words: Vocabulary) -> bool:
