@@ -104,7 +104,8 @@ def blocks_in(value: Any) -> list[int]:
 def _python_state(module: nn.Module) -> tuple[Any, ...]:
     """Beside the global generators, those that a network or its source file keeps for itself."""
     scopes = [vars(part) for part in module.modules()]
-    scopes += [getattr(kind.forward, "__globals__", {}) for kind in {*map(type, module.modules())}]
+    one_of_each = {type(part): part for part in module.modules()}.values()
+    scopes += [getattr(part.forward, "__globals__", {}) for part in one_of_each]
     own = [one for scope in scopes for one in scope.values() if type(one) in _GENERATORS]
     shared = random.getstate(), np.random.get_state(legacy=False)
     return assumptions(module), [pickle.dumps(state) for state in (shared, *own)]
