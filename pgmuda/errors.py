@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from pgmuda.terminal import visible
+
 
 class PgmudaError(Exception):
     """A mistake that the user can fix. The message gives the cause and what to do."""
+
+    def __str__(self) -> str:
+        # Messages quote users' cells and names, and a traceback prints them too.
+        return visible(super().__str__())
 
 
 class DataError(PgmudaError, ValueError):
@@ -14,6 +20,10 @@ class DataError(PgmudaError, ValueError):
 
 class CeilingError(DataError):
     """A spec that needs the target's labels was not given them."""
+
+
+class OutputError(DataError):
+    """A place that can't be written, or that holds something which would be lost."""
 
 
 class TrainingError(PgmudaError):

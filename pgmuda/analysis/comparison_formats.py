@@ -9,6 +9,7 @@ from decimal import Decimal
 from pgmuda.analysis.comparison import Cell, Column, Comparison, Row
 from pgmuda.data.write import inert
 from pgmuda.emit.symbols import latex_text
+from pgmuda.terminal import visible
 
 _UNITS = {"accuracy": "accuracy", "squared_error": "error", "elbo": "ELBO"}
 
@@ -102,4 +103,4 @@ def _cell(cell: Cell, column: Column, dash: str) -> str:
 def _markdown_text(text: str) -> str:
     # An underscore between letters or digits marks nothing up.
     marks = r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
+    return re.sub(marks, r"\\\g<0>", visible(" ".join(text.split())))

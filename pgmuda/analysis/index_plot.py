@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pgmuda.analysis.indices import Array, Indices
+from pgmuda.terminal import visible
 
 FORMATS = ("svg", "png", "pdf")
 MOST_NAMES = 64
@@ -54,7 +55,7 @@ def _scatter(axes: Axes, indices: Indices, colours: Array) -> None:
         axes.scatter(xs[own], ys[own], c=colours[own], marker=marker, edgecolors="white", s=55)
     for name, x, y in zip(indices.domains * (count <= MOST_NAMES), xs, ys, strict=False):
         place: dict[str, Any] = {"xytext": (4, 4), "textcoords": "offset points"}
-        axes.annotate(name[:LONGEST_NAME], (x, y), fontsize=7, parse_math=False, **place)
+        axes.annotate(visible(name[:LONGEST_NAME]), (x, y), fontsize=7, parse_math=False, **place)
     axes.set_xlabel(indices.axes[0])
     axes.set_ylabel("domain" if flat else indices.axes[1])
     axes.set_aspect("auto" if flat else "equal", "datalim")

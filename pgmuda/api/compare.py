@@ -14,9 +14,12 @@ from pgmuda.api.train import train
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request, canonical_name
 from pgmuda.data.pairing import pair
+from pgmuda.data.write import data_files
 from pgmuda.emit.expand import expand
 from pgmuda.errors import CeilingError, PgmudaError, TrainingError
+from pgmuda.files import check_output
 from pgmuda.graph.layers import find_spec, shipped_specs
+from pgmuda.objective.imports import import_notes, spec_files
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.source import Source
 from pgmuda.training.devices import choose_device
@@ -57,6 +60,7 @@ class _Job:
     overrides: Mapping[str, object]
     folder: Path
     caveats: tuple[str, ...]
+    spec: Spec
 
 
 def compare(
@@ -68,9 +72,13 @@ def compare(
     device: str | None = None,
     out: Path = COMPARED,
     published: bool = True,
+    output: Path | None = None,
     tell: Callable[[str], None] = lambda message: None,
 ) -> Comparison:
-    """A request's `joint` reveals target labels only to the specs that are declared ceilings."""
+    """A request's `joint` reveals target labels only to the specs that are declared ceilings.
+
+    `output` is where the caller will save the table. It is checked before anything trains.
+    """
     choose_device(device)
     entrants = [spec if isinstance(spec, Entrant) else Entrant.parse(str(spec)) for spec in specs]
     titles = [_title(request, place) for place, request in enumerate(requests, 1)]
@@ -81,7 +89,15 @@ def compare(
         for data in zip(requests, titles, strict=True)
     ]
     _require_runnable(jobs, any(request.joint for request in requests))
-    results, left = [], seeds * sum(isinstance(job, _Job) for own in jobs for job in own)
+    ready = [job for own in jobs for job in own if isinstance(job, _Job)]
+    if output:
+        inputs = [
+            path for job in ready for path in (*spec_files(job.spec), *data_files(job.request))
+        ]
+        check_output(output, dict.fromkeys(inputs))
+    for note in dict.fromkeys(note for job in ready for note in import_notes(job.spec)):
+        tell(note)
+    results, left = [], seeds * len(ready)
     for request, title, own in zip(requests, titles, jobs, strict=True):
         caveats = next(job.caveats for job in own if isinstance(job, _Job))
         task = Task(title, canonical_name(request.data), caveats)
@@ -127,7 +143,7 @@ def _prepare(
     caveats = list(dataset.caveats)
     if request.target_labels:
         caveats.append(f"training sees {request.target_labels:,} target labels.")
-    return _Job(entrant, own, overrides, folder, tuple(caveats))
+    return _Job(entrant, own, overrides, folder, tuple(caveats), spec)
 
 
 def _slug(title: str) -> str:

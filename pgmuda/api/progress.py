@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from rich.console import Console, Group
+from rich.console import Group
 from rich.live import Live
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
-from rich.text import Text
 
 from pgmuda.api.train import Observer
 from pgmuda.data.dataset import Dataset
+from pgmuda.objective.imports import import_notes
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.warnings import find_warnings
+from pgmuda.terminal import plain_console
 from pgmuda.training.trainer import Trainer
 
 MOST_LIVE_TERMS = 20
@@ -22,7 +23,7 @@ class ProgressBar(Observer):
     """A bar with the live terms on a terminal; elsewhere, a line at each tenth of the run."""
 
     def __init__(self) -> None:
-        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self.console = plain_console(stderr=True)
         self.bar = Progress(
             *Progress.get_default_columns(), MofNCompleteColumn(), console=self.console
         )
@@ -31,7 +32,7 @@ class ProgressBar(Observer):
         self.folder: Path | None = None
 
     def loaded(self, spec: Spec, dataset: Dataset) -> None:
-        for line in (*dataset.summary, *find_warnings(spec)):
+        for line in (*dataset.summary, *find_warnings(spec), *import_notes(spec)):
             self.tell(str(line))
 
     def started(self, trainer: Trainer, folder: Path | None) -> None:
@@ -53,7 +54,7 @@ class ProgressBar(Observer):
             table.add_column()
             table.add_column(justify="right")
             for name, value in list(self.terms.items())[:MOST_LIVE_TERMS]:
-                table.add_row(Text(name), f"{value:,.3f}")
+                table.add_row(name, f"{value:,.3f}")
             self.live.update(Group(self.bar, table))
         elif 10 * step // self.steps > self.tenths:
             self.tenths = 10 * step // self.steps

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import optuna
 from attrs import frozen
-from optuna.storages.journal import JournalFileBackend
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import TrialState
 
 from pgmuda.analysis.scores import metric_of
@@ -19,8 +19,11 @@ from pgmuda.api.validation import Method, hold_out, validate
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request
 from pgmuda.data.pairing import pair
+from pgmuda.data.write import data_files
 from pgmuda.emit.expand import expand
 from pgmuda.errors import PgmudaError, TrainingError
+from pgmuda.files import check_output
+from pgmuda.objective.imports import import_notes, spec_files
 from pgmuda.objective.spec import Spec, read_spec
 from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.syntax.source import Source
@@ -71,7 +74,9 @@ def tune(
     fixed = {name: str(value) for name, value in (overrides or {}).items()}
     space = _read_space(search, fixed, request)
     spec, dataset = pair(source, request, fixed)
-    _require_valid(spec, space)
+    tried = (spec, *_examples(spec, space))
+    for note in dict.fromkeys(note for one in tried for note in import_notes(one)):
+        tell(note)
     chosen = _method(spec, dataset, method)
     metric = metric_of(spec.model.variables[spec.model.labels[0]].type.kind)
     grid = {name: one.values for name, one in space.items() if isinstance(one, Choices)}
@@ -101,7 +106,7 @@ def tune(
     identity = [expand(spec), digest_of(dataset.train), sorted(space.items()), chosen, seeds]
     with _quiet():
         study = optuna.create_study(
-            storage=_open_storage(storage),
+            storage=_open_storage(storage, [*spec_files(spec), *data_files(request)]),
             sampler=optuna.samplers.GridSampler(grid) if size <= trials else None,
             study_name=f"pgmuda-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}",
             direction="maximize" if metric == "accuracy" else "minimize",
@@ -123,11 +128,11 @@ def _read_space(search: Mapping[str, str], fixed: Mapping[str, str], request: Re
     return {name: read_range(name, text) for name, text in search.items()}
 
 
-def _require_valid(spec: Spec, space: Space) -> None:
-    """A misspelt name or an impossible value is reported before anything trains."""
+def _examples(spec: Spec, space: Space) -> Iterator[Spec]:
+    """Reading these reports a misspelt name or an impossible value before anything trains."""
     for name, one in space.items():
         for value in one.examples:
-            read_spec(spec.source, spec.model.schema, {**spec.overrides, name: value})
+            yield read_spec(spec.source, spec.model.schema, {**spec.overrides, name: value})
 
 
 def _method(spec: Spec, dataset: Dataset, asked: Method | None) -> Method:
@@ -141,7 +146,9 @@ def _method(spec: Spec, dataset: Dataset, asked: Method | None) -> Method:
     return "source"
 
 
-def _open_storage(storage: str | Path | None) -> optuna.storages.BaseStorage | None:
+def _open_storage(
+    storage: str | Path | None, inputs: list[Path]
+) -> optuna.storages.BaseStorage | None:
     if storage is None:
         return None
     if "://" in str(storage):
@@ -155,11 +162,17 @@ def _open_storage(storage: str | Path | None) -> optuna.storages.BaseStorage | N
                 f"cannot open the --storage database ({type(error).__name__}); "
                 "check its address and that its driver is installed, or name a file"
             ) from error
-    if Path(storage).exists():
-        with Path(storage).open("rb") as file:
+    path = Path(storage)
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
             if not _JOURNAL_START.startswith(file.read(len(_JOURNAL_START))):
                 raise PgmudaError(f"{storage} holds something else; give --storage a new name")
-    return optuna.storages.JournalStorage(JournalFileBackend(str(storage)))
+    else:
+        check_output(path, inputs)
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # Optuna's default lock is a symbolic link, which Windows lets few users make.
+    lock = JournalFileOpenLock(str(path))
+    return optuna.storages.JournalStorage(JournalFileBackend(str(path), lock))
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import Sets, SpecNames, data_request, open_spec, uses
-from pgmuda.cli.output import tell, tell_error
+from pgmuda.cli.output import tell_error
 from pgmuda.errors import PgmudaError
+from pgmuda.terminal import say, tell
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -22,6 +23,7 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on a warning too.")] = False,
 ) -> None:
     """Report every fault in some specs, and warn of what is probably wrong."""
+    from pgmuda.objective.imports import import_notes
     from pgmuda.objective.variants import check_variants
     from pgmuda.objective.warnings import find_warnings
 
@@ -36,10 +38,10 @@ def check(
             tell_error(error)
             failed = True
             continue
-        for warning in warnings:
-            tell(warning)
+        for message in (*warnings, *import_notes(spec, any_data=request is None)):
+            tell(message)
         if strict and warnings:
             failed = True
         else:
-            typer.echo(f"{name}: ok")
+            say(f"{name}: ok")
     raise typer.Exit(failed)

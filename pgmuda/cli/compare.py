@@ -18,8 +18,9 @@ from pgmuda.cli.options import (
     overrides,
     uses,
 )
-from pgmuda.cli.output import tell, write
+from pgmuda.cli.output import write
 from pgmuda.errors import PgmudaError
+from pgmuda.terminal import tell
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -70,6 +71,7 @@ def compare(
             device=device,
             out=out,
             published=published,
+            output=output,
             tell=tell,
         )
     except KeyboardInterrupt:

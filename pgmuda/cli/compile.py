@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Output, Sets, SpecName, data_request, open_spec, uses
+from pgmuda.cli.options import Output, Sets, SpecName, data_request, files_read, open_spec, uses
 from pgmuda.cli.output import write
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @uses(request=data_request)
 def compile_(
-    spec: SpecName,
+    name: SpecName,
     request: Request | None,
     output: Output = None,
     standalone: Annotated[
@@ -26,4 +26,5 @@ def compile_(
     """Write the Pyro module that training runs."""
     from pgmuda.emit.pyro.module import emit_module
 
-    write(emit_module(open_spec(spec, request, sets), standalone), output)
+    spec = open_spec(name, request, sets)
+    write(emit_module(spec, standalone), output, files_read(spec, request))

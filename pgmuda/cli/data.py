@@ -6,7 +6,7 @@ import typer
 
 from pgmuda.cli.completion import data_names
 from pgmuda.cli.options import DataDir
-from pgmuda.cli.output import plain_console
+from pgmuda.terminal import plain_console, say
 
 
 def data(
@@ -23,7 +23,7 @@ def data(
     from pgmuda.data.named import fetch, listing
 
     for name in names or ():
-        typer.echo("\n".join(map(str, fetch(name, data_dir))) or f"{name} needs no files.")
+        say("\n".join(map(str, fetch(name, data_dir))) or f"{name} needs no files.")
     if names:
         return
     table = Table("name", "files", "what", "by", box=box.SIMPLE_HEAD)

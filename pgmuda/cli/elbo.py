@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Output, Sets, SpecName, data_request, open_spec, uses
+from pgmuda.cli.options import Output, Sets, SpecName, data_request, files_read, open_spec, uses
 from pgmuda.cli.output import write
 from pgmuda.errors import PgmudaError
 
@@ -60,8 +60,9 @@ def elbo(
         raise PgmudaError("JSON holds the terms alone. Use --steps with --format text or latex.")
     spec = open_spec(name, request, sets)
     if chosen is Format.json:
-        write(json.dumps(maths.as_json(spec), ensure_ascii=False, indent=2) + "\n", output)
+        text = json.dumps(maths.as_json(spec), ensure_ascii=False, indent=2) + "\n"
     elif chosen is Format.latex:
-        write(maths.latex(spec, steps, standalone, width or maths.COLUMN), output)
+        text = maths.latex(spec, steps, standalone, width or maths.COLUMN)
     else:
-        write(maths.text(spec, steps), output)
+        text = maths.text(spec, steps)
+    write(text, output, files_read(spec, request))

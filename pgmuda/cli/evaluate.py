@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import AsDomain, new_data_request, open_run, uses
-from pgmuda.cli.output import tell
 from pgmuda.errors import PgmudaError
+from pgmuda.terminal import say, tell
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -42,6 +42,6 @@ def evaluate(
             )
         metrics, targets = run.evaluate(fresh), fresh.targets
     if as_json:
-        typer.echo(json.dumps(metrics, indent=2, ensure_ascii=False))
+        say(json.dumps(metrics, indent=2, ensure_ascii=False))
     else:
         print_scores(metrics, targets)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Output, Sets, SpecName, data_request, open_spec, uses
+from pgmuda.cli.options import Output, Sets, SpecName, data_request, files_read, open_spec, uses
 from pgmuda.cli.output import write
 from pgmuda.errors import PgmudaError
+from pgmuda.files import check_output
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -35,11 +36,15 @@ def explain(
     if expand and query is not None:
         raise PgmudaError("--expand takes no query. Ask for one at a time.")
     spec = open_spec(name, request, sets)
+    inputs = files_read(spec, request)
+    if output:
+        check_output(output, inputs)
     if expand:
-        write(expanded(spec), output)
+        text = expanded(spec)
     elif query is not None:
-        write(report.answer_text(spec.model, query), output)
+        text = report.answer_text(spec.model, query)
     else:
         from pgmuda.training.parameters import count_parameters
 
-        write(report.explain(spec, count_parameters(spec)), output)
+        text = report.explain(spec, count_parameters(spec))
+    write(text, output, inputs)

@@ -1,7 +1,6 @@
 """`pgmuda fmt`."""
 
 import os
-import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +9,9 @@ import typer
 
 from pgmuda.cli.output import tell_error
 from pgmuda.errors import PgmudaError
-from pgmuda.files import replacing
+from pgmuda.files import is_run_file, replacing
 from pgmuda.syntax.source import Source
+from pgmuda.terminal import say, visible
 
 
 def fmt(
@@ -35,7 +35,9 @@ def fmt(
 
 
 def _specs_in(path: Path) -> list[Path]:
-    return sorted(path.rglob("*.pgm")) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    return sorted(spec for spec in path.rglob("*.pgm") if not is_run_file(spec))
 
 
 def _format(path: Path, check: bool) -> bool:
@@ -48,17 +50,19 @@ def _format(path: Path, check: bool) -> bool:
     source = Source.decode("<stdin>", sys.stdin.buffer) if piped else Source.read(path)
     text = format_spec(source)
     if piped and not check:
-        typer.echo(text, nl=False, color=True)
+        # An editor takes this for the file's new text, so only a terminal gets codes spelled out.
+        sys.stdout.write(visible(text) if sys.stdout.isatty() else text)
     elif text != source.text:
         if not check:
             _replace(path.resolve(), text)
-        typer.echo(f"{source.name}: {'needs formatting' if check else 'formatted'}")
+        say(f"{source.name}: {'needs formatting' if check else 'formatted'}")
     return text != source.text
 
 
 def _replace(path: Path, text: str) -> None:
+    if is_run_file(path):
+        raise PgmudaError(f"{path} is one of a run's own files; format a copy of it")
     if not os.access(path, os.W_OK):
         raise PgmudaError(f"{path} is read-only; make it writable, or use --check")
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
-        shutil.copymode(path, draft)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import new_data_request, open_run, uses
-from pgmuda.cli.output import plain_console
+from pgmuda.cli.output import check_beside
 from pgmuda.errors import PgmudaError
+from pgmuda.files import write_output
 from pgmuda.syntax.names import canonical
+from pgmuda.terminal import plain_console, say
 
 if TYPE_CHECKING:
     from pgmuda.analysis.indices import Indices
@@ -36,17 +38,16 @@ def index(
     format_ = output.suffix.lower().removeprefix(".") if output else None
     if format_ not in (None, *FORMATS, "csv", "tsv", "parquet"):
         raise PgmudaError(f"can't write {output}. -o takes {_OUTPUT.lower()}")
+    check_beside(run, request, output)
     fresh = None if request.data is None else run.read(request)
     found = run.indices(fresh, latent=latent and canonical(latent), data_dir=request.data_dir)
     _print(found)
     if output and format_:
         if format_ in FORMATS:
-            output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_bytes(plot_indices(found, format_))
+            write_output(output, plot_indices(found, format_))
         else:
-            inputs = [*run.trained.manifest.files, *(fresh.origin.files if fresh else ())]
-            write_table(found.columns(), output, inputs)
-        typer.echo(f"Wrote {output}")
+            write_table(found.columns(), output)
+        say(f"Wrote {output}")
 
 
 def _print(found: Indices) -> None:

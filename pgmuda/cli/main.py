@@ -18,7 +18,7 @@ from pgmuda.cli.explain import explain
 from pgmuda.cli.fmt import fmt
 from pgmuda.cli.index import index
 from pgmuda.cli.lsp import lsp
-from pgmuda.cli.output import tell, tell_error
+from pgmuda.cli.output import tell_error, use_utf8
 from pgmuda.cli.predict import predict
 from pgmuda.cli.render import render
 from pgmuda.cli.report import report
@@ -27,6 +27,7 @@ from pgmuda.cli.train import train
 from pgmuda.cli.translate import translate
 from pgmuda.cli.tune import tune
 from pgmuda.errors import PgmudaError
+from pgmuda.terminal import say, tell
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -44,7 +45,7 @@ def _version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        typer.echo(f"pgmuda {version('pgmuda')}")
+        say(f"pgmuda {version('pgmuda')}")
         raise typer.Exit
 
 
@@ -61,6 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         # Imports make many objects and no garbage. Searching them took a quarter of start-up.
         gc.set_threshold(100_000)
+    use_utf8()
     try:
         app(arguments, prog_name="pgmuda")
     except PgmudaError as error:

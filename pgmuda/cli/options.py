@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pgmuda.cli.completion import data_names, spec_names
-from pgmuda.cli.output import tell
 from pgmuda.errors import PgmudaError
+from pgmuda.terminal import tell
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -52,6 +52,8 @@ _RENAMED = "If not named as in training."
 AsDomain = Annotated[
     str | None, _data("--as-domain", "NAME", "Treat every row as one of this known domain.")
 ]
+_ENCODING = "Of text files, such as cp1250. Default: UTF-8, UTF-16 or Windows-1252."
+Encoding = Annotated[str | None, _data("--encoding", "NAME", _ENCODING)]
 DataDir = Annotated[Path | None, _data("--data-dir", "DIR", "Default: $PGMUDA_DATA.")]
 
 
@@ -111,6 +113,7 @@ def data_request(
         list[str] | None, _data("--type", "COL=class|number", "How to read a column.")
     ] = None,
     decimal: Annotated[str | None, _data("--decimal", ".|,", "The decimal mark.")] = None,
+    encoding: Encoding = None,
     holdout: Annotated[
         float, _data("--holdout", "SHARE", "Of a file's source rows, to score and not train on.")
     ] = 0.1,
@@ -135,6 +138,7 @@ def data_request(
         bind={name: listed([columns]) for name, columns in pairs(bind, "--bind").items()},
         types=pairs(types, "--type"),
         decimal=decimal,
+        encoding=encoding,
         data_dir=data_dir,
         target_labels=target_labels,
         joint=joint,
@@ -154,13 +158,23 @@ def new_data_request(
     ] = None,
     bind: Annotated[list[str] | None, _data("--bind", "VAR=COL,...", _RENAMED)] = None,
     decimal: Annotated[str | None, _data("--decimal", ".|,", "The decimal mark.")] = None,
+    encoding: Encoding = None,
     data_dir: DataDir = None,
 ) -> Request:
     """For a trained run, whose columns are settled. Its `data` is None without --data."""
     from pgmuda.data.request import Request
 
-    given = data_request(data, label, domain, target, bind=bind, decimal=decimal, data_dir=data_dir)
-    if given is None and (label or domain or target or bind or decimal):
+    given = data_request(
+        data,
+        label,
+        domain,
+        target,
+        bind=bind,
+        decimal=decimal,
+        encoding=encoding,
+        data_dir=data_dir,
+    )
+    if given is None and (label or domain or target or bind or decimal or encoding):
         raise PgmudaError("options that name columns or domains describe --data, so give it too")
     return given or Request(None, data_dir=data_dir)
 
@@ -197,10 +211,32 @@ def open_spec(name: str, request: Request | None, sets: list[str] | None) -> Spe
     return load_spec(name, overrides=pairs(sets))
 
 
+def files_read(spec: Spec, request: Request | None) -> list[Path]:
+    """What a command on a spec must not write over."""
+    from pgmuda.objective.imports import spec_files
+
+    if request is None:
+        return list(spec_files(spec))
+    from pgmuda.data.write import data_files
+
+    return [*spec_files(spec), *data_files(request)]
+
+
+def name_run(path: Path) -> Path:
+    """Say which run a link such as runs/latest is, and keep to it if the link moves meanwhile."""
+    if not path.exists() or not (path.is_symlink() or path.parent.is_symlink()):
+        return path
+    real, here = path.resolve(), Path.cwd().resolve()
+    real = real.relative_to(here) if real.is_relative_to(here) else real
+    tell(f"{path} is the run {real}.")
+    return real
+
+
 def open_run(run: RunPath, device: Device = None, trust: Trust = False) -> Run:
     """For `@uses(run=open_run)`, which gives a command RUN, --device and --trust."""
     from pgmuda.training.folder import Folder
 
+    run = name_run(run)
     Folder(run).read_manifest()
     from pgmuda.api.run import load_run
 

@@ -2,45 +2,51 @@
 
 from __future__ import annotations
 
+import io
 import itertools
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
 from pgmuda.errors import PgmudaError
+from pgmuda.files import check_output, write_output
 from pgmuda.syntax.diagnostics import SpecError
+from pgmuda.terminal import say, tell
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from pgmuda.api.generation import Generated
     from pgmuda.api.run import Run
+    from pgmuda.data.request import Request
 
 
-def tell(message: object) -> None:
-    """To stderr, so that stdout holds only the result."""
-    typer.echo(message, err=True)
+def use_utf8() -> None:
+    """Redirected output is UTF-8, as with -o. Windows would choose an encoding that has no →."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def tell_error(error: PgmudaError) -> None:
     tell(error if isinstance(error, SpecError) else f"error: {error}")
 
 
-def plain_console() -> Console:
-    """For tables, in which users' text must stay text."""
-    from rich.console import Console
-
-    return Console(markup=False, highlight=False, emoji=False)
-
-
-def write(text: str, output: Path | None) -> None:
+def write(text: str, output: Path | None, inputs: Sequence[Path] = ()) -> None:
     if output is None:
-        typer.echo(text, nl=False)
-    elif output.suffix == ".pgm" and output.exists():
-        raise PgmudaError(f"{output} is a spec, and would be lost. Choose another name.")
+        say(text, end="")
     else:
-        output.write_text(text, encoding="utf-8")
+        write_output(output, text, inputs)
+
+
+def check_beside(run: Run, request: Request | None, output: Path | None) -> None:
+    """Guard the output of a command on a run, before the work."""
+    from pgmuda.data.write import data_files
+
+    if output:
+        check_output(
+            output, [*run.trained.manifest.files, *(data_files(request) if request else ())]
+        )
 
 
 def deliver(found: Generated, output: Path | None, run: Run, stem: str) -> None:
@@ -50,4 +56,4 @@ def deliver(found: Generated, output: Path | None, run: Run, stem: str) -> None:
         names = (f"{stem}{f'-{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
         output = next(path for name in names if not (path := Path(run.path or "", name)).exists())
     found.save(output)
-    typer.echo(f"Wrote {output}")
+    say(f"Wrote {output}")

@@ -17,7 +17,7 @@ from pgmuda.cli.options import (
     open_run,
     uses,
 )
-from pgmuda.cli.output import tell
+from pgmuda.terminal import say, tell
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -33,16 +33,15 @@ def predict(
     trust: Trust = False,
 ) -> None:
     """Write new data's rows with a prediction, and its probabilities or spread."""
-    from pgmuda.data.write import check_output, write_predictions
-    from pgmuda.training.folder import HISTORY
+    from pgmuda.data.write import check_table, data_files, write_predictions
 
     if request.data is None:
         raise missing_data("predict")
-    check_output(output)
+    check_table(output, data_files(request))
     run = open_run(folder, device, trust)
+    check_table(output, run.trained.manifest.files)
     fresh = run.read(request, as_domain=as_domain)
-    check_output(output, (*fresh.origin.files, *run.trained.manifest.files, folder / HISTORY))
     for line in fresh.summary:
         tell(line)
     write_predictions(fresh, run.predict(fresh), output)
-    typer.echo(f"Wrote {len(fresh.exam.rows):,} predictions to {output}")
+    say(f"Wrote {len(fresh.exam.rows):,} predictions to {output}")

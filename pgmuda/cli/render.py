@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgmuda.cli.options import Sets, SpecName, data_request, open_spec, uses
+from pgmuda.cli.options import Sets, SpecName, data_request, files_read, open_spec, uses
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -40,7 +40,7 @@ def _without_collecting() -> Iterator[None]:
 
 @uses(request=data_request)
 def render(
-    spec: SpecName,
+    name: SpecName,
     output: Annotated[
         Path, typer.Option("--output", "-o", help="A .svg, .pdf, .png, .tex (TikZ) or .dot file.")
     ],
@@ -57,8 +57,9 @@ def render(
     with _without_collecting():
         from pgmuda.diagram.render import render as draw
 
+        spec = open_spec(name, request, sets)
         draw(
-            open_spec(spec, request, sets),
+            spec,
             output,
             show.value,
             overlay=overlay,
@@ -66,4 +67,5 @@ def render(
             parameters=parameters,
             adversary=adversary,
             standalone=standalone,
+            inputs=files_read(spec, request),
         )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import new_data_request, open_run, uses
-from pgmuda.cli.output import tell
+from pgmuda.cli.output import check_beside
+from pgmuda.terminal import say, tell
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -24,6 +25,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML file with a run's model, scores, curves, errors and latents."""
+    check_beside(run, request, output)
     data = None if request.data is None else request
     path = run.report(output, data, data_dir=request.data_dir, tell=tell)
-    typer.echo(f"Wrote {path}")
+    say(f"Wrote {path}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import GeneratedPath, Seed, listed, open_run, pairs, uses
-from pgmuda.cli.output import deliver
+from pgmuda.cli.output import check_beside, deliver
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -30,5 +30,6 @@ def sample(
     seed: Seed = 0,
 ) -> None:
     """Draw new rows from the model, with any variables fixed."""
+    check_beside(run, None, output)
     found = run.sample(count, pairs(fix, "--fix"), listed(each), mean=mean, seed=seed)
     deliver(found, output, run, "samples")

@@ -13,7 +13,7 @@ from pgmuda.analysis.readout import (
     score_table,
     sign_lines,
 )
-from pgmuda.cli.output import plain_console
+from pgmuda.terminal import plain_console
 
 MOST_DOMAINS = 64
 

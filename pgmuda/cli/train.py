@@ -16,10 +16,12 @@ from pgmuda.cli.options import (
     Steps,
     data_request,
     missing_data,
+    name_run,
     overrides,
     uses,
 )
 from pgmuda.errors import TrainingError
+from pgmuda.terminal import say
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -50,12 +52,14 @@ def train(
     from attrs import evolve
 
     from pgmuda.data.pairing import pair
-    from pgmuda.training.folder import Folder
+    from pgmuda.training.folder import LATEST, Folder
 
     # Under torchrun, the first rank alone owns the run folder.
     first = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
     if out and first and not resume:
         Folder.require_free(out)
+    if first and resume:
+        name_run(out or LATEST)
     request = evolve(request, oracle=oracle)
     paired = pair(spec, request, overrides(sets, steps))
 
@@ -89,8 +93,8 @@ def train(
     if chosen := run.metrics.get("oracle"):
         last = chosen["last_step"]["target"]
         scored = "" if last is None else f" The last step scores {last:.4g} on the target."
-        typer.echo(f"The oracle chose step {chosen['step']:,}.{scored}")
-    typer.echo(f"Run folder: {run.path}")
+        say(f"The oracle chose step {chosen['step']:,}.{scored}")
+    say(f"Run folder: {run.path}")
     if run.metrics["status"] == "collapsed":
         problem = "the predictor collapsed: it gives nearly every row one class."
         raise TrainingError(f"{problem} {run.metrics['cure']}")

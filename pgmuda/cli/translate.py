@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import GeneratedPath, Seed, new_data_request, open_run, uses
-from pgmuda.cli.output import deliver
+from pgmuda.cli.output import check_beside, deliver
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -31,5 +31,6 @@ def translate(
     seed: Seed = 0,
 ) -> None:
     """Show one domain's rows as another domain would have them."""
+    check_beside(run, request, output)
     found = run.translate(source, to, request, map=method, count=count, mean=mean, seed=seed)
     deliver(found, output, run, "translated")

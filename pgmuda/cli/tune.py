@@ -18,8 +18,8 @@ from pgmuda.cli.options import (
     pairs,
     uses,
 )
-from pgmuda.cli.output import tell
 from pgmuda.errors import PgmudaError
+from pgmuda.terminal import say, tell
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -82,4 +82,4 @@ def tune(
         tell(
             f"{found.running} started elsewhere have not reported. Repeat the command to see them."
         )
-    typer.echo(best.flags)
+    say(best.flags)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pgmuda.errors import DataError
-from pgmuda.files import replacing
+from pgmuda.files import write_output
 
 GAP = 2
 MOST_TILES = 10_000
@@ -38,11 +38,7 @@ def write_grid(images: NDArray[Any], path: Path, inputs: Sequence[Path] = ()) ->
     rows, columns, channels, height, width = images.shape
     if rows * columns > MOST_TILES:
         raise DataError(f"a grid holds {MOST_TILES:,} images at most; ask for fewer")
-    if path.exists() and any(path.resolve().is_relative_to(one.resolve()) for one in inputs):
-        raise DataError(f"{path} is part of the input, which is never overwritten; choose another")
     margins = ((0, 0),) * 3 + ((GAP // 2, GAP // 2),) * 2
     tiles = np.pad(images, margins, constant_values=1).transpose(2, 0, 3, 1, 4)
     sheet = tiles.reshape(channels, rows * (height + GAP), columns * (width + GAP))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        draft.write_bytes(as_png(sheet))
+    write_output(path, as_png(sheet), inputs)

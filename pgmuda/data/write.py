@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pgmuda.data.load import Request, canonical_name
+from pgmuda.data.named import fetch
 from pgmuda.data.origin import Fresh, Origin, connect
-from pgmuda.errors import DataError
-from pgmuda.files import replacing
+from pgmuda.errors import DataError, OutputError
+from pgmuda.files import check_output, writing
 
 _FORMATS = {".csv": ",", ".tsv": "\t", ".parquet": None}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -21,7 +24,7 @@ def write_predictions(fresh: Fresh, new_columns: Mapping[str, ArrayLike], path: 
 
     An input column that has a new column's name is kept, as `input_NAME`.
     """
-    check_output(path, fresh.origin.files)
+    check_table(path, fresh.origin.files)
     _check_lengths(new_columns, len(fresh.exam.rows))
     _write([fresh.origin, Origin.of(new_columns)], Path(path))
 
@@ -29,19 +32,24 @@ def write_predictions(fresh: Fresh, new_columns: Mapping[str, ArrayLike], path: 
 def write_table(
     columns: Mapping[str, ArrayLike], path: Path | str, inputs: Sequence[Path] = ()
 ) -> None:
-    check_output(path, inputs)
+    check_table(path, inputs)
     _check_lengths(columns, len(np.asarray(next(iter(columns.values())))))
     _write([Origin.of(columns)], Path(path))
 
 
-def check_output(path: Path | str, inputs: Sequence[Path] = ()) -> None:
-    """Refuse a path that can't take a table, or that is one of `inputs` or a file in one."""
-    path = Path(path)
-    if path.suffix.lower() not in _FORMATS:
-        raise DataError(f"can't write a table to {path}; end its name in .csv, .tsv or .parquet")
-    places = (path, path.parent) if path.exists() else ()
-    if any(place.samefile(source) for source in inputs if source.exists() for place in places):
-        raise DataError(f"{path} is the input, which is never overwritten; choose another name")
+def check_table(path: Path | str, inputs: Sequence[Path] = ()) -> None:
+    """`check_output`, for a path whose suffix must name a table's format."""
+    if Path(path).suffix.lower() not in _FORMATS:
+        raise OutputError(f"can't write a table to {path}; end its name in .csv, .tsv or .parquet")
+    check_output(path, inputs)
+
+
+def data_files(request: Request) -> list[Path]:
+    """The files and folders that a request reads. Data in memory has none."""
+    if name := canonical_name(request.data):
+        return list(fetch(name, request.data_dir))
+    items = request.data if isinstance(request.data, list | tuple) else [request.data]
+    return [Path(item).expanduser() for item in items if isinstance(item, str | PathLike)]
 
 
 def _check_lengths(columns: Mapping[str, ArrayLike], rows: int) -> None:
@@ -56,8 +64,7 @@ def _write(parts: Sequence[Origin], path: Path) -> None:
     separator = _FORMATS[path.suffix.lower()]
     names = _distinct([name for part in parts for name in part.names])
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft, connect() as db:
+        with writing(path) as draft, connect() as db:
             cells = []
             for number, part in enumerate(parts):
                 relation = part.relation(db)
@@ -76,8 +83,8 @@ def _write(parts: Sequence[Origin], path: Path) -> None:
                 table.write_csv(str(draft), sep=separator, header=True)
             else:
                 table.write_parquet(str(draft))
-    except (OSError, duckdb.Error) as error:
-        raise DataError(
+    except duckdb.Error as error:
+        raise OutputError(
             f"can't write {path}: {str(error).splitlines()[0]}; "
             "free some space or choose another place"
         ) from error

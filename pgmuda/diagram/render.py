@@ -1,5 +1,6 @@
 """Plate diagrams as files, or as SVG text."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pgmuda.diagram.content import Show, View
@@ -8,23 +9,33 @@ from pgmuda.diagram.writers.dot import write_dot
 from pgmuda.diagram.writers.svg import write_svg
 from pgmuda.diagram.writers.tikz import write_tikz
 from pgmuda.errors import PgmudaError
+from pgmuda.files import check_output, write_output
+from pgmuda.objective.imports import spec_files
 from pgmuda.objective.spec import Spec
 
 SUFFIXES = (".svg", ".pdf", ".png", ".tex", ".dot")
 
 
 def render(
-    spec: Spec, path: str | Path, show: Show = "both", *, standalone: bool = False, **options: bool
+    spec: Spec,
+    path: str | Path,
+    show: Show = "both",
+    *,
+    standalone: bool = False,
+    inputs: Sequence[Path] = (),
+    **options: bool,
 ) -> Path:
     """Draw `spec` in the format that the suffix of `path` names.
 
     `show="both"` gives two panels, or one with `overlay=True`. The other options, `constants`,
-    `parameters` and `adversary`, add those. `standalone` makes TikZ a whole document.
+    `parameters` and `adversary`, add those. `standalone` makes TikZ a whole document. `inputs` are
+    the data files, which are never overwritten.
     """
     path = Path(path)
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise PgmudaError(f"cannot tell the format of `{path}`; end it in {', '.join(SUFFIXES)}")
-    path.write_bytes(_encode(build_scene(spec, View(show=show, **options)), suffix, standalone))
+    check_output(path, (*spec_files(spec), *inputs))
+    write_output(path, _encode(build_scene(spec, View(show=show, **options)), suffix, standalone))
     return path
 
 

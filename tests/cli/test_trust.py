@@ -65,3 +65,28 @@ def test_a_failed_import_says_what_to_do(train, own_network, source):
     code, _, err = train()
     assert code == 1 and "my_nets:Mine" in err and "working directory" in err
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x → y via python("my_nets:Mine")',
+        'const path = "my_nets:Mine"\nnet f = python(path)\nh := f(x)\nh → y',
+        'net f = linear\nx → y via f\nfor images { f = python("my_nets:Mine") }',
+    ],
+)
+def test_check_names_imports_and_runs_none(cli, own_network, text):
+    Path("base.pgm").write_text(text, encoding="utf-8")
+    Path("model.pgm").write_text('extends "base"')
+    code, _, err = cli("check", "model.pgm")
+    assert code == 0 and "imports my_nets:Mine" in err
+    assert not Path("imported").exists()
+
+
+def test_training_names_imports_first(train, cli, own_network):
+    Path("my_nets.py").write_text("import not_installed")
+    compared = cli("compare", "model.pgm", "--data", "moons")
+    tuned = cli("tune", "model.pgm", "--data", "moons", "--search", "lr=0.1,0.2")
+    for code, _, err in (train(), compared, tuned):
+        assert code == 1 and "imports my_nets:Mine" in err
+    assert "imports" not in cli("check", "vdat_plus")[2]

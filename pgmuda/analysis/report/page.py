@@ -16,6 +16,7 @@ from pgmuda.emit import maths
 from pgmuda.emit.expand import expand
 from pgmuda.errors import PgmudaError
 from pgmuda.objective.spec import Spec
+from pgmuda.terminal import visible
 from pgmuda.training.trained import Trained
 
 History = Sequence[Mapping[str, float]]
@@ -59,7 +60,8 @@ def report_page(
         tag("nav", *(tag("a", name, href=f"#{name}") for name in filled)),
         *(tag("section", tag("h2", name), *parts, id=name) for name, parts in filled.items()),
     )
-    return "<!doctype html>\n" + tostring(tag("html", head, body, lang="en"), "unicode", "html")
+    page = tostring(tag("html", head, body, lang="en"), "unicode", "html")
+    return "<!doctype html>\n" + visible(page)
 
 
 def _guarded(parts: Iterable[Element]) -> list[Element]:

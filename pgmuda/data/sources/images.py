@@ -98,7 +98,7 @@ def open_images(folder: Path, paths: Sequence[Path]) -> Source:
         return {**cells, "image": ImageFiles(np.array(paths, dtype=object), shape)}
 
     files = [path.relative_to(folder).as_posix() for path in paths]
-    origin = Origin.of({"file": files, **columns})  # type: ignore[dict-item]
+    origin = Origin.of({"file": files, **columns}, (folder,))  # type: ignore[dict-item]
     return Source(str(folder), ("image", *columns), read, origin, groups={"image": ("image",)})
 
 
