@@ -123,7 +123,7 @@ def _same(one: Path, other: Path) -> bool:
 
 def _files_in(folder: Path) -> Iterator[Path]:
     """Through links too, but not into the runs that were saved there."""
-    seen = set()
+    seen: set[Path] = set()
     for parent, children, names in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
         if here in seen or (seen and is_run_folder(here)):

@@ -25,6 +25,7 @@ from pgmuda.syntax.source import Source
 from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import METRICS, RUNS, Folder
 from pgmuda.training.manifest import digest_of
+from pgmuda.training.memory import OutOfMemory
 
 FAILURE = "failure.json"
 COMPARED = RUNS / "compare"
@@ -79,7 +80,7 @@ def compare(
 
     `output` is where the caller will save the table. It is checked before anything trains.
     """
-    choose_device(device)
+    choose_device(device, tell)
     entrants = [spec if isinstance(spec, Entrant) else Entrant.parse(str(spec)) for spec in specs]
     titles = [_title(request, place) for place, request in enumerate(requests, 1)]
     _require_distinct("spec", [entrant.title for entrant in entrants])
@@ -186,8 +187,18 @@ def _run(job: _Job, seed: int, device: str | None) -> Metrics:
     source, out = job.entrant.source, folder.path
     try:
         run = train(
-            source, job.request, job.overrides, seed=seed, device=device, out=out, resume=True
+            source,
+            job.request,
+            job.overrides,
+            seed=seed,
+            device=device,
+            out=out,
+            resume=True,
+            latest=False,
         )
+    except OutOfMemory:
+        # It says nothing of the seed, which must be tried again when there is room.
+        raise
     except TrainingError as error:
         failure = {"status": "failed", "error": str(error)}
         out.mkdir(parents=True, exist_ok=True)

@@ -70,7 +70,7 @@ def tune(
     tell: Callable[[str], None] = lambda message: None,
 ) -> Tuning:
     """`trials` counts those of every process that shares `storage`, and of earlier calls."""
-    choose_device(device)
+    choose_device(device, tell)
     fixed = {name: str(value) for name, value in (overrides or {}).items()}
     space = _read_space(search, fixed, request)
     spec, dataset = pair(source, request, fixed)

@@ -28,6 +28,7 @@ from pgmuda.cli.translate import translate
 from pgmuda.cli.tune import tune
 from pgmuda.errors import PgmudaError
 from pgmuda.terminal import say, tell
+from pgmuda.training.process import own_process
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -62,6 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         # Imports make many objects and no garbage. Searching them took a quarter of start-up.
         gc.set_threshold(100_000)
+        own_process()
     use_utf8()
     try:
         app(arguments, prog_name="pgmuda")

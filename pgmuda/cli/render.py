@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import Sets, SpecName, data_request, files_read, open_spec, uses
+from pgmuda.files import check_output
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -58,6 +59,7 @@ def render(
         from pgmuda.diagram.render import render as draw
 
         spec = open_spec(name, request, sets)
+        check_output(output, files_read(spec, request))
         draw(
             spec,
             output,
@@ -67,5 +69,4 @@ def render(
             parameters=parameters,
             adversary=adversary,
             standalone=standalone,
-            inputs=files_read(spec, request),
         )

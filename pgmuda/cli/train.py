@@ -72,7 +72,7 @@ def train(
 
     bar = ProgressBar()
     try:
-        with joined(choose_device(device)) as where:
+        with joined(choose_device(device, bar.tell)) as where:
             if not first:
                 return assist(*paired, seed, where)
             run = train_on(

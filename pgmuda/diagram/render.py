@@ -1,6 +1,5 @@
 """Plate diagrams as files, or as SVG text."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from pgmuda.diagram.content import Show, View
@@ -17,24 +16,17 @@ SUFFIXES = (".svg", ".pdf", ".png", ".tex", ".dot")
 
 
 def render(
-    spec: Spec,
-    path: str | Path,
-    show: Show = "both",
-    *,
-    standalone: bool = False,
-    inputs: Sequence[Path] = (),
-    **options: bool,
+    spec: Spec, path: str | Path, show: Show = "both", *, standalone: bool = False, **options: bool
 ) -> Path:
     """Draw `spec` in the format that the suffix of `path` names.
 
     `show="both"` gives two panels, or one with `overlay=True`. The other options, `constants`,
-    `parameters` and `adversary`, add those. `standalone` makes TikZ a whole document. `inputs` are
-    the data files, which are never overwritten.
+    `parameters` and `adversary`, add those. `standalone` makes TikZ a whole document.
     """
     path = Path(path)
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise PgmudaError(f"cannot tell the format of `{path}`; end it in {', '.join(SUFFIXES)}")
-    check_output(path, (*spec_files(spec), *inputs))
+    check_output(path, spec_files(spec))
     write_output(path, _encode(build_scene(spec, View(show=show, **options)), suffix, standalone))
     return path
 

@@ -92,12 +92,12 @@ def test_every_file_that_training_writes_is_kept(refused, cli, run):
     for path in run.iterdir():
         assert "run's own files" in refused("elbo", "model.pgm", "-o", path)
     assert "run's own files" in refused("sample", run, "-o", run / "history.csv")
+    for _ in range(2):
+        assert cli("sample", run, "-o", run / "mine.csv")[0] == 0
     (run / "spec.pgm").write_text("x->y")
     assert "run's own files" in refused("fmt", run / "spec.pgm")
     before = contents(run)
     assert cli("fmt", ".")[0] == 0 and contents(run) == before
-    for _ in range(2):
-        assert cli("sample", run, "-o", run / "mine.csv")[0] == 0
 
 
 def test_python_has_the_same_guard(run):
@@ -150,6 +150,12 @@ def test_commands_say_which_run_is_the_latest(cli, train):
         assert "runs/latest is the run first" in cli(*command, "runs/latest")[2]
     assert "runs/latest is the run first" in train("--resume")[2]
     assert "is the run" not in cli("evaluate", "first")[2]
+
+
+def test_compare_leaves_the_latest_run_alone(cli, train, here):
+    train("--out", "first")
+    assert cli("compare", "model.pgm", "--data", "visits.csv", *DATA, "--seeds", 1)[0] == 0
+    assert Path("runs/latest").resolve() == here / "first"
 
 
 def test_tune_needs_no_links(cli, here, monkeypatch):
