@@ -5,23 +5,33 @@ from __future__ import annotations
 import os
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, field, frozen
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from pgmuda.data.cells import Text
 from pgmuda.data.origin import Origin
+from pgmuda.data.pixels import (
+    FORMATS,
+    Header,
+    Pixels,
+    decode,
+    fit_levels,
+    read_header,
+    upright_size,
+    visible_levels,
+)
 from pgmuda.data.sources.source import DOMAIN, LABEL, Query, Source
 from pgmuda.errors import DataError
+from pgmuda.files import is_run_folder
 
 IN_MEMORY_BYTES = 2**29
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm"}
+_SUFFIXES = {suffix for suffixes in FORMATS.values() for suffix in suffixes}
+_NAMED_FILES, _FEW_LEVELS = 8, 16
 _LARGEST_KEPT, _RESIZED = 128, 64
 
 
@@ -31,6 +41,8 @@ class ImageFiles:
 
     paths: NDArray[np.object_]
     image_shape: tuple[int, ...]
+    headers: Mapping[Path, Header]
+    pixels: Pixels = field(factory=Pixels)
     dtype = np.dtype(np.uint8)
 
     @property
@@ -44,32 +56,79 @@ class ImageFiles:
         paths = np.asarray(self.paths[rows])
         images = np.empty((*paths.shape, *self.image_shape), dtype=np.uint8)
         for place, path in np.ndenumerate(paths):
-            images[place] = self._decode(path)
+            images[place] = decode(path, self.image_shape, self.pixels)
         return images
 
     def subset(self, rows: NDArray[np.int64]) -> ImageFiles | NDArray[np.uint8]:
         """These rows: in memory if they are few enough, and otherwise still on disk."""
         small = len(rows) * np.prod(self.image_shape) <= IN_MEMORY_BYTES
-        return self[rows] if small else ImageFiles(self.paths[rows], self.image_shape)
+        return self[rows] if small else evolve(self, paths=self.paths[rows])
 
-    def _decode(self, path: Path) -> NDArray[np.uint8]:
-        channels, height, width = self.image_shape
-        with _opened(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I;16"):
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert("RGBA").convert("L" if channels == 1 else "RGB")
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
-        return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
+    def fit(self) -> Pixels:
+        """The way to read these files, for a run to store."""
+        deep = [path for path in self.paths if self.headers[path].deep]
+        return fit_levels(map(visible_levels, deep)) if deep else Pixels()
+
+    def read_as(self, pixels: Pixels) -> tuple[ImageFiles, list[str]]:
+        """These files in a run's way of reading, and what the user should know of the result."""
+        notes = []
+        if pixels.step is None and (own := self.fit()).step:
+            pixels = own
+            notes.append("training had no 16-bit images, so these are scaled by their own levels.")
+        troubles: dict[str, list[str]] = {}
+        for path in self.paths:
+            for trouble in _troubles(path, self.headers[path], pixels):
+                troubles.setdefault(trouble, []).append(path.name)
+        notes += [f"{trouble}: {_named(names)}." for trouble, names in troubles.items()]
+        return evolve(self, pixels=pixels), notes
+
+
+def _troubles(path: Path, header: Header, pixels: Pixels) -> Iterator[str]:
+    if header.several_frames:
+        yield "only the first frame is read of"
+    if header.transparent and not pixels.backdrop:
+        yield "this run ignores transparency, as it did in training (train again to heed it), in"
+    if header.deep and len(levels := visible_levels(path)):
+        scaled = pixels.scaled(levels)
+        if np.mean((scaled < 0) | (scaled > 255)) > 0.01:
+            yield "levels beyond those of the training images are clipped in"
+        elif np.ptp(scaled) < _FEW_LEVELS <= np.ptp(levels):
+            yield "on the scale that all 16-bit images share, little contrast is left in"
+
+
+def _named(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED_FILES:,} more" * (len(names) > _NAMED_FILES)
+    return ", ".join(names[:_NAMED_FILES]) + more
 
 
 def find_images(folder: Path) -> list[Path]:
-    found = []
-    for parent, children, names in os.walk(folder, followlinks=True):
-        children[:] = [child for child in children if not child.startswith((".", "__"))]
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in _SUFFIXES]
-    return found
+    return [path for path, is_image in _contents(folder) if is_image]
+
+
+def _contents(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, bool]]:
+    """Each image, and each file or whole folder that is passed over."""
+    above = (*above, folder.resolve())
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        path, hidden = folder / entry.name, entry.name.startswith(".")
+        if not entry.is_dir():
+            yield path, not hidden and path.suffix.lower() in _SUFFIXES
+        elif hidden or path.name.startswith("__") or is_run_folder(path) or path.resolve() in above:
+            yield path, False
+        else:
+            yield from _contents(path, above)
+
+
+def _skipped(folder: Path) -> tuple[str, ...]:
+    others = [path.relative_to(folder) for path, is_image in _contents(folder) if not is_image]
+    if not others:
+        return ()
+    # One of each kind comes first, so that a thousand sidecar files can't hide a `.heic`.
+    others.sort()
+    one_each = {(path.suffix.lower(), path.name[0] == "."): path for path in reversed(others)}
+    names = [path.as_posix() for path in dict.fromkeys([*sorted(one_each.values()), *others])]
+    return (f"Note: skipped, as hidden or not in an image format that is read: {_named(names)}.",)
 
 
 def open_images(folder: Path, paths: Sequence[Path]) -> Source:
@@ -92,34 +151,26 @@ def open_images(folder: Path, paths: Sequence[Path]) -> Source:
 
     def read(query: Query) -> dict[str, Any]:
         cells = {name: Text.of(column, typed=False) for name, column in columns.items()}
-        shape = query.image_shape or _common_shape(paths)
+        headers = {path: read_header(path) for path in paths}
+        shape = query.image_shape or _common_shape(headers)
         if len(shape) != 3 or shape[0] not in (1, 3):
             raise DataError(f"images have the shape [1 or 3, height, width], not {list(shape)}")
-        return {**cells, "image": ImageFiles(np.array(paths, dtype=object), shape)}
+        return {**cells, "image": ImageFiles(np.array(paths, dtype=object), shape, headers)}
 
     files = [path.relative_to(folder).as_posix() for path in paths]
     origin = Origin.of({"file": files, **columns}, (folder,))  # type: ignore[dict-item]
-    return Source(str(folder), ("image", *columns), read, origin, groups={"image": ("image",)})
+    names, groups = ("image", *columns), {"image": ("image",)}
+    return Source(str(folder), names, read, origin, groups=groups, notes=_skipped(folder))
 
 
-def _common_shape(paths: Sequence[Path]) -> tuple[int, ...]:
-    sizes, bases = set(), set()
-    for path in paths:
-        with _opened(path) as image:
-            sizes.add(image.size)
-            bases.add(Image.getmodebase(image.mode))
-    width, height = max(sizes)
-    if len(sizes) > 1 or max(width, height) > _LARGEST_KEPT:
-        width = height = _RESIZED
-    return (1 if bases == {"L"} else 3, height, width)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path) as image:
-            if image.mode in ("I", "F"):
-                raise ValueError("its pixels have 32 bits")
-            yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise DataError(f"can't read the image {path} ({error}); replace or remove it") from error
+def _common_shape(headers: Mapping[Path, Header]) -> tuple[int, ...]:
+    channels = 1 if all(header.grey for header in headers.values()) else 3
+    if any(max(header.size) > _LARGEST_KEPT for header in headers.values()):
+        return channels, _RESIZED, _RESIZED
+    # Finding a photo's orientation can take a second read, which a square one doesn't need.
+    sizes = {
+        header.size if header.size[0] == header.size[1] else upright_size(path)
+        for path, header in headers.items()
+    }
+    width, height = sizes.pop() if len(sizes) == 1 else (_RESIZED, _RESIZED)
+    return channels, height, width

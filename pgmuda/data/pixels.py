@@ -1,0 +1,196 @@
+"""One image file as bytes of grey or RGB: upright, opaque, and scaled from 16 bits to 8."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from pgmuda.errors import DataError
+
+FORMATS = {
+    "PNG": (".png", ".apng"),
+    "JPEG": (".jpg", ".jpeg", ".jfif", ".jpe"),
+    "AVIF": (".avif",),
+    "WEBP": (".webp",),
+    "TIFF": (".tif", ".tiff"),
+    "GIF": (".gif",),
+    "BMP": (".bmp",),
+    "PPM": (".ppm", ".pbm", ".pnm"),
+    "JPEG2000": (".jp2",),
+}
+"""Only these decoders see a file, whatever its name. Pillow has others that start programs."""
+
+_PALE = 192
+_OTHER_ORDER = {";16B": ";16L", ";16L": ";16B"}
+_OTHER_ORDER[";16N"] = ";16B" if sys.byteorder == "little" else ";16L"
+
+
+@frozen
+class Pixels:
+    """How a run reads image files. It is stored, so that new ones are read as in training."""
+
+    step: int | None = None
+    """The 16-bit levels that make one 8-bit level. None if training had no 16-bit file."""
+    black: int = 0
+    """The 16-bit level that becomes 0."""
+    backdrop: bool = True
+    """Whether transparent parts show a backdrop. Otherwise they show the colour that they hide."""
+
+    def scaled(self, levels: NDArray[Any]) -> NDArray[Any]:
+        """From 16 bits to 8, not yet clipped."""
+        return (levels.astype(np.int32) - self.black) // (self.step or 256)
+
+
+FORMAT_1 = Pixels(step=256, backdrop=False)
+"""How a run reads them if it has no record of its own."""
+
+
+@frozen
+class Header:
+    """What a file says of itself."""
+
+    size: tuple[int, int]
+    grey: bool
+    deep: bool
+    """Whether it has 16 bits a channel."""
+    transparent: bool
+    several_frames: bool
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as image:
+        # A phone's JPEG may carry a preview or a depth map, which is no second picture.
+        frames = getattr(image, "is_animated", False) and image.format != "MPO"
+        grey = Image.getmodebase(image.mode) == "L"
+        return Header(image.size, grey, _is_deep(image), image.has_transparency_data, frames)
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """Width and height, after the quarter turn that a camera may have asked for."""
+    with _opened(path) as image:
+        # Pillow gives a TIFF's size as already turned.
+        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
+        return (image.height, image.width) if turned in (5, 6, 7, 8) else image.size
+
+
+def decode(path: Path, shape: Sequence[int], pixels: Pixels) -> NDArray[np.uint8]:
+    """`shape` is `(1 or 3, height, width)`."""
+    channels, height, width = shape
+    mode = "L" if channels == 1 else "RGB"
+    with _opened(path) as stored:
+        image = _from_16_bits(path, stored, pixels) if _is_deep(stored) else _upright(stored)
+        if pixels.backdrop and image.has_transparency_data:
+            image = _on_backdrop(image.convert("RGBA"), mode)
+        elif image.mode != mode:
+            image = image.convert("RGBA").convert(mode)
+        image = image.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
+
+
+def visible_levels(path: Path) -> NDArray[np.uint16]:
+    """The values in a 16-bit file, without those of its transparent parts."""
+    with _opened(path) as image:
+        levels, alpha = _levels(path, image)
+    return levels[alpha > 0].ravel()
+
+
+def fit_levels(files: Iterable[NDArray[np.uint16]]) -> Pixels:
+    """One scale for all files, by the bits that they use, so that bright and dark ones stay so."""
+    counts = np.zeros(2**16, np.int64)
+    for levels in files:
+        np.add.at(counts, levels, 1)
+    # A few pixels at the very top are stuck, or mark missing data.
+    stuck = counts[-1] < 0.01 * counts.sum()
+    used = np.flatnonzero(counts[:-1] if stuck else counts)
+    low, high = (int(used[0]), int(used[-1])) if len(used) else (0, 0)
+    step = _step_for(high)
+    if step == 1 or low == high or high - low >= 32 * step:
+        return Pixels(step)
+    # A narrow band far above zero, as from a thermal camera, is centred with room on both sides.
+    step = _step_for(2 * (high - low))
+    return Pixels(step, (low + high) // 2 - 128 * step)
+
+
+def _step_for(highest: int) -> int:
+    return 1 << max(0, highest.bit_length() - 8)
+
+
+def _on_backdrop(image: Image.Image, mode: str) -> Image.Image:
+    """On white, as viewers show it, or on black if all that it shows would be lost on white."""
+    colours, alpha = image.convert(mode), image.getchannel("A")
+    weights = np.asarray(alpha)
+    dark = np.atleast_3d(np.asarray(colours)).min(2) < _PALE
+    lost = weights[dark].sum() < 0.01 * weights.sum()
+    return Image.composite(
+        colours, Image.new(mode, image.size, "black" if lost else "white"), alpha
+    )
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _is_deep(image: Any) -> bool:
+    """Ask before the pixels are loaded, since loading forgets how they were stored."""
+    return image.mode.startswith("I;16") or (
+        image.mode in ("RGB", "RGBA")
+        and any(_layout(tile)[-4:] in _OTHER_ORDER for tile in image.tile)
+    )
+
+
+def _layout(tile: Any) -> str:
+    """Pillow's raw mode for a part of a file, such as `RGB;16B`."""
+    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+
+
+def _from_16_bits(path: Path, image: Image.Image, pixels: Pixels) -> Image.Image:
+    levels, alpha = _levels(path, image)
+    bands = np.dstack([pixels.scaled(levels).clip(0, 255), alpha]).astype(np.uint8)
+    return Image.fromarray(bands)
+
+
+def _levels(path: Path, image: Image.Image) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A 16-bit file's `(height, width, colours)`, and its alpha from 0 to 255."""
+    bands: NDArray[Any] = np.atleast_3d(np.asarray(_upright(image))).astype(np.uint16)
+    if image.mode in ("RGB", "RGBA"):
+        bands = bands << 8 | _low_bytes(path)
+    if image.mode == "RGBA":
+        alpha = bands[..., 3]
+        return bands[..., :3], alpha // _step_for(int(alpha.max()))
+    hidden = (bands == image.info.get("transparency", -1)).all(2)
+    return bands, np.where(hidden, 0, 255)
+
+
+def _low_bytes(path: Path) -> NDArray[np.uint8]:
+    """Pillow keeps the high byte of 16-bit colour. Told the other order, it gives the low."""
+    image: Any
+    with _opened(path) as image:
+        grey = _layout(image.tile[0]) == "LA;16B"
+        for place, tile in enumerate(image.tile):
+            layout = _layout(tile)
+            # Grey with alpha has no other order, but its four bytes can be read as they are.
+            other = "RGBA" if grey else layout[:-4] + _OTHER_ORDER[layout[-4:]]
+            args = (other, *tile.args[1:]) if isinstance(tile.args, tuple) else other
+            image.tile[place] = tile._replace(args=args)
+        low = np.asarray(_upright(image))
+    return low[..., [1, 1, 1, 3]] if grey else low
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=list(FORMATS)) as image:
+            if image.mode in ("I", "F"):
+                raise ValueError("its pixels are signed or have 32 bits")
+            yield image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(f"can't read the image {path} ({error}); replace or remove it") from error
