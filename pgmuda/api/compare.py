@@ -16,7 +16,7 @@ from pgmuda.data.load import Request, canonical_name
 from pgmuda.data.pairing import pair
 from pgmuda.data.write import data_files
 from pgmuda.emit.expand import expand
-from pgmuda.errors import CeilingError, PgmudaError, TrainingError
+from pgmuda.errors import CeilingError, DataError, PgmudaError, TrainingError
 from pgmuda.files import check_output
 from pgmuda.graph.layers import find_spec, shipped_specs
 from pgmuda.objective.imports import import_notes, spec_files
@@ -85,6 +85,9 @@ def compare(
     titles = [_title(request, place) for place, request in enumerate(requests, 1)]
     _require_distinct("spec", [entrant.title for entrant in entrants])
     _require_distinct("data set", titles)
+    titles = _without_folders(titles)
+    names = _without_folders([entrant.title for entrant in entrants])
+    entrants = [evolve(one, title=name) for one, name in zip(entrants, names, strict=True)]
     jobs = [
         [_prepare(entrant, *data, overrides or {}, out) for entrant in entrants]
         for data in zip(requests, titles, strict=True)
@@ -105,7 +108,8 @@ def compare(
         for entrant, job in zip(entrants, own, strict=True):
             result = Result(entrant.title, task, method=entrant.method)
             if isinstance(job, PgmudaError):
-                results.append(evolve(result, refusal=_reason(job)))
+                tell(f"{entrant.title} on {title} is n/a: {_reason(job, public=True)}")
+                results.append(evolve(result, refusal=_reason(job, public=bool(task.name))))
                 continue
             runs = []
             for seed in range(seeds):
@@ -118,6 +122,20 @@ def compare(
 
 def _title(request: Request, place: int) -> str:
     return str(request.data) if isinstance(request.data, str | Path) else f"data {place}"
+
+
+def _without_folders(titles: list[str]) -> list[str]:
+    """Tables are shared, so a full path keeps only as many of its last parts as tell it apart."""
+
+    def tail(title: str, depth: int) -> str:
+        path, *settings = re.split(r"(?=@\w+=)", title)
+        parts = Path(path).parts
+        return "/".join(parts[-depth:]) + "".join(settings) if Path(path).is_absolute() else title
+
+    for depth in range(1, max(len(Path(title).parts) for title in titles)):
+        if len(set(short := [tail(title, depth) for title in titles])) == len(titles):
+            return short
+    return titles
 
 
 def _require_distinct(what: str, titles: list[str]) -> None:
@@ -175,7 +193,10 @@ def _require_runnable(jobs: list[list[_Job | PgmudaError]], joint: bool) -> None
         )
 
 
-def _reason(error: PgmudaError) -> str:
+def _reason(error: PgmudaError, public: bool) -> str:
+    """A fault in data may quote a cell or a path, which goes in the table only if it is public."""
+    if isinstance(error, DataError) and not isinstance(error, CeilingError) and not public:
+        return "the data's columns don't suit its variables; `pgmuda check --data` says how"
     return str(error).partition("\n")[0].rpartition("error: ")[2]
 
 
@@ -200,7 +221,7 @@ def _run(job: _Job, seed: int, device: str | None) -> Metrics:
         # It says nothing of the seed, which must be tried again when there is room.
         raise
     except TrainingError as error:
-        failure = {"status": "failed", "error": str(error)}
+        failure = {"status": "failed", "error": str(error).replace(str(out), "its run folder")}
         out.mkdir(parents=True, exist_ok=True)
         folder.write_json(FAILURE, failure)
         return failure

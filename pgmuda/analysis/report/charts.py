@@ -116,7 +116,8 @@ def by_amount(values: Array) -> tuple[list[str], Element]:
     palette = _ramp(_SHADES)
     shades = np.searchsorted(edges, np.where(known, values, edges[0])).clip(max=_SHADES - 1)
     colours = [palette[at] if ok else GREY for at, ok in zip(shades, known, strict=True)]
-    keys = [(f"{edges[at]:.3g}", palette[at]) for at in np.linspace(0, _SHADES - 1, 5).astype(int)]
+    # The key stops short of the lowest and the highest value, which are single rows' own.
+    keys = [(f"{edges[at]:.3g}", palette[at]) for at in np.linspace(3, _SHADES - 4, 5).astype(int)]
     return colours, _key(keys + [("unknown", GREY)] * (not known.all()))
 
 

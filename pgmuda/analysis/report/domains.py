@@ -9,6 +9,7 @@ from pgmuda.analysis.index_plot import plot_indices
 from pgmuda.analysis.indices import domain_indices, domain_latents
 from pgmuda.analysis.report.charts import Array
 from pgmuda.analysis.report.markup import figure, image, note, table, tag
+from pgmuda.analysis.report.privacy import FEWEST_ROWS, is_widespread
 from pgmuda.analysis.report.rows import Examined, some
 from pgmuda.analysis.translation import carried_latents, translate
 from pgmuda.data.codec import Coding
@@ -56,6 +57,8 @@ def translations(examined: Examined) -> Iterator[Element]:
             title = f"{name}, from {codec.domains[old]} to {codec.domains[new]}"
             if coding.image:
                 yield figure(title, _pictures(stages))
+            elif min(map(len, members.values())) < FEWEST_ROWS:
+                yield note(f"{title}: left out, since a mean of so few rows would reveal them.")
             elif coding.type.kind == "real" and not coding.is_tensor:
                 stages[codec.domains[new] + ", real"] = rows.values[name][members[new]]
                 yield figure(f"{title}: each feature's mean", _means(coding, stages))
@@ -74,12 +77,16 @@ def _pictures(stages: Mapping[str, Array]) -> Element:
 
 def _means(coding: Coding, stages: Mapping[str, Array]) -> Element:
     """In the user's units, for the features that differ most between the two real domains."""
+    first, *_, last = stages.values()
+    real = coding.split(np.concatenate([first, last]))
+    every_mean = coding.split(np.stack([values.mean(0) for values in stages.values()]))
     lines = []
-    for item, means in coding.split(np.stack([values.mean(0) for values in stages.values()])):
+    for (item, means), (_, rows) in zip(every_mean, real, strict=True):
         names = [f"{item.column} = {category}" for category in item.categories] or [item.column]
-        for name, encoded in zip(names, means.T, strict=False):
-            cells = (f"{mean * item.scale + item.center:.4g}" for mean in encoded)
-            lines.append((abs(encoded[-1] - encoded[0]), [name, *cells]))
+        for name, encoded, values in zip(names, means.T, rows.T, strict=False):
+            if is_widespread(values):
+                cells = (f"{mean * item.scale + item.center:.4g}" for mean in encoded)
+                lines.append((abs(encoded[-1] - encoded[0]), [name, *cells]))
     lines.sort(key=lambda line: -line[0])
     heading = "feature" if len(lines) <= MOST_FEATURES else f"the {MOST_FEATURES} that differ most"
     return table([heading, *stages], [cells for _, cells in lines[:MOST_FEATURES]])

@@ -10,6 +10,13 @@ from pgmuda.analysis.readout import Metrics, bound_line, by_label, score_table, 
 from pgmuda.analysis.report.charts import curve
 from pgmuda.analysis.report.domains import indices, translations
 from pgmuda.analysis.report.markup import columns, figure, folded, grid, image, note, table, tag
+from pgmuda.analysis.report.privacy import (
+    Aliases,
+    rare_classes,
+    shared_cure,
+    shared_scores,
+    shared_summary,
+)
 from pgmuda.analysis.report.rows import Examined
 from pgmuda.diagram.render import render_svg
 from pgmuda.emit import maths
@@ -33,15 +40,15 @@ def report_page(
     summary: Sequence[str],
 ) -> str:
     """`summary` says what data is `examined`, or why none is."""
-    spec = trained.spec
+    spec, aliases = trained.spec, rare_classes(trained, metrics)
     sections: dict[str, Iterable[Element]] = {
-        "Scores": _scores(metrics, trained.manifest.codec.targets),
-        "Data": [tag("p", line) for line in summary],
+        "Scores": _scores(metrics, trained.manifest.codec.targets, aliases),
+        "Data": [tag("p", line) for line in shared_summary(summary, aliases)],
         "Model": _model(spec),
         "Training": _curves(history),
     }
     if examined:
-        sections |= {"Errors": examined.errors(), "Latents": examined.latents()}
+        sections |= {"Errors": examined.errors(aliases), "Latents": examined.latents(aliases)}
         sections |= {"Indices": indices(examined), "Translations": translations(examined)}
     filled = {title: parts for title, made in sections.items() if (parts := _guarded(made))}
     title = " on ".join(filter(None, [spec.model.name, trained.manifest.data_title]))
@@ -72,10 +79,10 @@ def _guarded(parts: Iterable[Element]) -> list[Element]:
         return [note(f"Left out: {error}")]
 
 
-def _scores(metrics: Metrics, targets: Sequence[str]) -> Iterator[Element]:
+def _scores(metrics: Metrics, targets: Sequence[str], aliases: Aliases) -> Iterator[Element]:
     if metrics["status"] == "collapsed":
         yield tag(
-            "p", f"The predictor collapsed to one class. {metrics.get('cure', '')}", class_="alarm"
+            "p", f"The predictor collapsed to one class. {shared_cure(metrics)}", class_="alarm"
         )
     for label, scores in by_label(metrics).items():
         if scores["domains"]:
@@ -84,7 +91,7 @@ def _scores(metrics: Metrics, targets: Sequence[str]) -> Iterator[Element]:
             yield table(found.headings, found.domains * few, found.means)
             if not few:
                 yield columns(["domain", *found.headings[1:]], found.domains)
-        yield from (tag("p", line) for line in sign_lines(scores))
+        yield from (tag("p", line) for line in sign_lines(shared_scores(scores, aliases)))
     if metrics["domains"]:
         yield note(
             "On the run's own test rows. Means are unweighted, over domains. "

@@ -10,6 +10,7 @@ from attrs import frozen
 from pgmuda.analysis.prediction import Estimate, estimate, point
 from pgmuda.analysis.report.charts import GREY, Array, Chart, by_amount, by_category
 from pgmuda.analysis.report.markup import figure, grid, note, tag
+from pgmuda.analysis.report.privacy import Aliases
 from pgmuda.data.dataset import Exam
 from pgmuda.data.split import is_known
 from pgmuda.training.trained import Trained
@@ -33,7 +34,7 @@ class Examined:
     def predicted(self) -> dict[str, Estimate]:
         return estimate(self.trained, self.exam.rows, self.domains)
 
-    def errors(self) -> Iterator[Element]:
+    def errors(self, aliases: Aliases) -> Iterator[Element]:
         """A confusion matrix or residuals, for the sources and for the targets."""
         codec, target = self.trained.manifest.codec, self.exam.rows.target
         for label, answers in self.exam.answers.items():
@@ -44,7 +45,9 @@ class Examined:
             truths, guesses = (array.reshape(len(answers), -1).T for array in (answers, guesses))
             fields = codec.codings[label].fields[:MOST_OUTPUTS] if sides else ()
             for item, truth, guess in zip(fields, truths, guesses, strict=False):
-                classes = [str(name) for name in item.categories or (0, 1) * binary]
+                classes = [
+                    aliases.get(name, str(name)) for name in item.categories or (0, 1) * binary
+                ]
                 yield grid(
                     (
                         figure(
@@ -58,7 +61,7 @@ class Examined:
                     "large",
                 )
 
-    def latents(self) -> Iterator[Element]:
+    def latents(self, aliases: Aliases) -> Iterator[Element]:
         model = self.trained.spec.model
         names = [
             name
@@ -77,13 +80,15 @@ class Examined:
         for name in [name for name in names if name in found][:MOST_LATENTS]:
             xs, ys, titles = _plane(found[name].mean.reshape(len(index), -1), name)
             figures = []
-            for title, (colours, key) in self._colourings(index):
+            for title, (colours, key) in self._colourings(index, aliases):
                 chart = Chart(xs, ys, _SIZE, titles)
                 chart.dots(xs, ys, colours)
                 figures.append(figure(f"{name} by {title}", chart.svg, key))
             yield grid(figures, "large")
 
-    def _colourings(self, index: Array) -> Iterator[tuple[str, tuple[list[str], Element]]]:
+    def _colourings(
+        self, index: Array, aliases: Aliases
+    ) -> Iterator[tuple[str, tuple[list[str], Element]]]:
         codec = self.trained.manifest.codec
         yield "domain", self._by_domain(index)
         for label in self.trained.spec.model.labels[:1]:
@@ -92,7 +97,10 @@ class Examined:
                 values = point(self.trained, label, self.predicted[label])
                 title = f"predicted {title}"
             if classes := codec.classes(label):
-                yield title, by_category(values[index], [str(name) for name in classes])
+                yield (
+                    title,
+                    by_category(values[index], [aliases.get(name, str(name)) for name in classes]),
+                )
             else:
                 yield title, by_amount(values[index].reshape(len(index), -1)[:, 0].astype(float))
 

@@ -1,0 +1,59 @@
+"""People share a report, so it leaves out what could single out a row, and where files lie."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmuda.analysis.readout import Metrics, by_label
+from pgmuda.data.codec import Label
+from pgmuda.training.trained import Trained
+
+FEWEST_ROWS = 5
+"""A value, or a mean, is shown only if this many rows stand behind it."""
+_COMMON_SHARE = 0.05
+_FOLDER = re.compile(r"^.*[/\\](?=[^/\\]*: [\d,]+ rows)")
+
+Aliases = Mapping[Label, str]
+
+
+def rare_classes(trained: Trained, metrics: Metrics) -> Aliases:
+    """Another name for each class that few rows have, such as a remark typed as a label."""
+    codec = trained.manifest.codec
+    words = {c for name in trained.spec.model.labels for c in codec.classes(name)}
+    limit = min(_COMMON_SHARE, FEWEST_ROWS / trained.manifest.rows)
+    rare = [
+        name
+        for scores in by_label(metrics).values()
+        for name, share in scores.get("signs", {}).get("source_shares", {}).items()
+        if share < limit and name in words
+    ]
+    return {name: f"rare class {number}" for number, name in enumerate(dict.fromkeys(rare), 1)}
+
+
+def shared_scores(scores: Metrics, aliases: Aliases) -> Metrics:
+    signs = dict(scores.get("signs", {}))
+    for key in signs.keys() & {"predicted_shares", "source_shares"}:
+        signs[key] = {aliases.get(name, name): share for name, share in signs[key].items()}
+    return {**scores, "signs": signs}
+
+
+def shared_summary(summary: Sequence[str], aliases: Aliases) -> list[str]:
+    """Without the data's folder, and without the notes, which quote cells and name files."""
+    lines = [_FOLDER.sub("", line) for line in summary if not line.startswith("Note:")]
+    left_out = len(lines) < len(summary)
+    for name, alias in aliases.items():
+        lines = [line.replace(f" {name} (", f" {alias} (") for line in lines]
+    return lines + ["Notes on single columns and files appear only in the terminal."] * left_out
+
+
+def shared_cure(metrics: Metrics) -> str:
+    """A run of format 1 ends its cure with the full path of `last-good`."""
+    return re.sub(r"(?<=is the run ).*[/\\]", "", metrics.get("cure", ""))
+
+
+def is_widespread(values: NDArray[Any]) -> bool:
+    """Whether enough rows depart from a feature's usual value for its mean to hide each."""
+    return len(values) - np.unique(values, return_counts=True)[1].max() >= FEWEST_ROWS
