@@ -17,10 +17,10 @@ from pgmuda.data.pairing import pair
 from pgmuda.data.write import data_files
 from pgmuda.emit.expand import expand
 from pgmuda.errors import CeilingError, DataError, PgmudaError, TrainingError
-from pgmuda.files import check_output
 from pgmuda.graph.layers import find_spec, shipped_specs
 from pgmuda.objective.imports import import_notes, spec_files
 from pgmuda.objective.spec import Spec
+from pgmuda.outputs import check_output
 from pgmuda.syntax.source import Source
 from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import METRICS, RUNS, Folder

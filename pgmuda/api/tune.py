@@ -22,9 +22,9 @@ from pgmuda.data.pairing import pair
 from pgmuda.data.write import data_files
 from pgmuda.emit.expand import expand
 from pgmuda.errors import PgmudaError, TrainingError
-from pgmuda.files import check_output
 from pgmuda.objective.imports import import_notes, spec_files
 from pgmuda.objective.spec import Spec, read_spec
+from pgmuda.outputs import check_output
 from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.syntax.source import Source
 from pgmuda.training.devices import choose_device

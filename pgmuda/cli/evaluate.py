@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import AsDomain, new_data_request, open_run, uses
+from pgmuda.cli.output import read_and_tell
 from pgmuda.errors import PgmudaError
 from pgmuda.terminal import say, tell
 
@@ -32,9 +33,7 @@ def evaluate(
             raise PgmudaError("--as-domain describes --data, so give it too")
         metrics, targets = run.evaluate(data_dir=request.data_dir), manifest.codec.targets
     else:
-        fresh = run.read(request, as_domain=as_domain)
-        for line in fresh.summary:
-            tell(line)
+        fresh = read_and_tell(run, request, as_domain)
         if any(path.resolve() in manifest.files for path in fresh.origin.files):
             tell(
                 "The run was trained on this file, so its source scores are training scores. "

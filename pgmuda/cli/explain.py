@@ -9,7 +9,7 @@ import typer
 from pgmuda.cli.options import Output, Sets, SpecName, data_request, files_read, open_spec, uses
 from pgmuda.cli.output import write
 from pgmuda.errors import PgmudaError
-from pgmuda.files import check_output
+from pgmuda.outputs import check_output
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request

@@ -9,7 +9,8 @@ import typer
 
 from pgmuda.cli.output import tell_error
 from pgmuda.errors import PgmudaError
-from pgmuda.files import is_run_file, replacing
+from pgmuda.files import replacing
+from pgmuda.outputs import is_run_file
 from pgmuda.syntax.source import Source
 from pgmuda.terminal import say, visible
 

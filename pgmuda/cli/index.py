@@ -10,7 +10,7 @@ import typer
 from pgmuda.cli.options import new_data_request, open_run, uses
 from pgmuda.cli.output import check_beside
 from pgmuda.errors import PgmudaError
-from pgmuda.files import write_output
+from pgmuda.outputs import write_output
 from pgmuda.syntax.names import canonical
 from pgmuda.terminal import plain_console, say
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated
 
@@ -66,7 +67,8 @@ def main(arguments: list[str] | None = None) -> None:
         own_process()
     use_utf8()
     try:
-        app(arguments, prog_name="pgmuda")
+        with warnings.catch_warnings():
+            app(arguments, prog_name="pgmuda")
     except PgmudaError as error:
         tell_error(error)
         sys.exit(1)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pgmuda.cli.completion import data_names, spec_names
+from pgmuda.cli.output import show_warnings_as_notes
 from pgmuda.errors import PgmudaError
 from pgmuda.terminal import tell
 
@@ -240,6 +241,7 @@ def open_run(run: RunPath, device: Device = None, trust: Trust = False) -> Run:
     Folder(run).read_manifest()
     from pgmuda.api.run import load_run
 
+    show_warnings_as_notes()
     opened = load_run(run, device, trust)
     if "oracle" in opened.metrics:
         tell("Note: an oracle chose this run's weights, by labelled target rows.")

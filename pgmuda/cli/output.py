@@ -5,18 +5,20 @@ from __future__ import annotations
 import io
 import itertools
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pgmuda.errors import PgmudaError
-from pgmuda.files import check_output, write_output
+from pgmuda.outputs import check_output, write_output
 from pgmuda.syntax.diagnostics import SpecError
 from pgmuda.terminal import say, tell
 
 if TYPE_CHECKING:
     from pgmuda.api.generation import Generated
     from pgmuda.api.run import Run
+    from pgmuda.data.origin import Fresh
     from pgmuda.data.request import Request
 
 
@@ -37,6 +39,33 @@ def write(text: str, output: Path | None, inputs: Sequence[Path] = ()) -> None:
         say(text, end="")
     else:
         write_output(output, text, inputs)
+
+
+def show_warnings_as_notes() -> None:
+    """A doubt about data is one plain line, where Python would add the code that raised it."""
+    from pgmuda.data.origin import DataWarning
+
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, DataWarning):
+            tell(f"Note: {str(message).removeprefix('Note: ')}")
+        else:
+            usual(message, category, *place, **more)
+
+    warnings.simplefilter("default", DataWarning)
+    warnings.showwarning = show
+
+
+def read_and_tell(run: Run, request: Request, as_domain: str | None) -> Fresh:
+    """New data, with its summary, which already holds what Python gets as warnings."""
+    from pgmuda.data.origin import DataWarning
+
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        fresh = run.read(request, as_domain=as_domain)
+    for line in fresh.summary:
+        tell(line)
+    return fresh
 
 
 def check_beside(run: Run, request: Request | None, output: Path | None) -> None:

@@ -17,7 +17,8 @@ from pgmuda.cli.options import (
     open_run,
     uses,
 )
-from pgmuda.terminal import say, tell
+from pgmuda.cli.output import read_and_tell
+from pgmuda.terminal import say
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request
@@ -40,8 +41,6 @@ def predict(
     check_table(output, data_files(request))
     run = open_run(folder, device, trust)
     check_table(output, run.trained.manifest.files)
-    fresh = run.read(request, as_domain=as_domain)
-    for line in fresh.summary:
-        tell(line)
+    fresh = read_and_tell(run, request, as_domain)
     write_predictions(fresh, run.predict(fresh), output)
     say(f"Wrote {len(fresh.exam.rows):,} predictions to {output}")

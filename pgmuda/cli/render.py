@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgmuda.cli.options import Sets, SpecName, data_request, files_read, open_spec, uses
-from pgmuda.files import check_output
+from pgmuda.outputs import check_output
 
 if TYPE_CHECKING:
     from pgmuda.data.load import Request

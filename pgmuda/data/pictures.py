@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pgmuda.errors import DataError
-from pgmuda.files import write_output
+from pgmuda.outputs import write_output
 
 GAP = 2
 MOST_TILES = 10_000

@@ -12,7 +12,7 @@ from pgmuda.data.load import Request, canonical_name
 from pgmuda.data.named import fetch
 from pgmuda.data.origin import Fresh, Origin, connect
 from pgmuda.errors import DataError, OutputError
-from pgmuda.files import check_output, writing
+from pgmuda.outputs import check_output, writing
 
 _FORMATS = {".csv": ",", ".tsv": "\t", ".parquet": None}
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"

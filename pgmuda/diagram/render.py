@@ -8,9 +8,9 @@ from pgmuda.diagram.writers.dot import write_dot
 from pgmuda.diagram.writers.svg import write_svg
 from pgmuda.diagram.writers.tikz import write_tikz
 from pgmuda.errors import PgmudaError
-from pgmuda.files import check_output, write_output
 from pgmuda.objective.imports import spec_files
 from pgmuda.objective.spec import Spec
+from pgmuda.outputs import check_output, write_output
 
 SUFFIXES = (".svg", ".pdf", ".png", ".tex", ".dot")
 

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,12 +33,6 @@ def require_trust(spec: Spec, folder: Path) -> None:
             f"this run was trained elsewhere, and opening it would run {', '.join(imports)}. "
             "If you trust its author, pass --trust (in Python, trust=True)."
         )
-
-
-def find_local_modules(spec: Spec) -> None:
-    """Let a trusted spec import from the working directory. It comes last, to shadow nothing."""
-    if (here := str(Path.cwd())) not in sys.path and imports_of(spec):
-        sys.path.append(here)
 
 
 def _receipt(imports: list[str], folder: Path) -> Path:

@@ -21,7 +21,9 @@ def test_a_report_singles_no_row_out(cli, train, here, visits):
         assert cli("report", here / "runs/latest", *more)[0] == 0
         page = Path("runs/latest/report.html").read_text("utf-8")
         assert "Secret" not in page and ">777" not in page and here.name not in page
-        assert "ward = heart" in page and "rare class 1" in page and ">well<" in page
+        assert "rare class 1" in page and ">well<" in page
+        # The run's own test rows have too few of a source domain for a mean.
+        assert ("ward = heart" in page) == bool(more)
 
 
 def test_a_report_drops_the_path_in_an_old_cure(cli, here, finished):

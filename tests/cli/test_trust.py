@@ -54,8 +54,9 @@ def test_a_run_from_elsewhere_needs_trust(train, cli, own_network, opener):
 
 def test_a_changed_import_needs_trust_again(train, cli, own_network):
     train("--out", "mine")
-    spec = Path("mine/spec.pgm")
-    spec.write_text(spec.read_text("utf-8").replace("my_nets:Mine", "torch.nn:LazyLinear"), "utf-8")
+    model = Path("mine/model.json")
+    changed = model.read_text("utf-8").replace("my_nets:Mine", "torch.nn:LazyLinear")
+    model.write_text(changed, "utf-8")
     assert "--trust" in cli("evaluate", "mine")[2]
 
 

@@ -27,7 +27,7 @@ from pgmuda.data.pixels import (
 )
 from pgmuda.data.sources.source import DOMAIN, LABEL, Query, Source
 from pgmuda.errors import DataError
-from pgmuda.files import is_run_folder
+from pgmuda.outputs import is_run_folder
 
 IN_MEMORY_BYTES = 2**29
 _SUFFIXES = {suffix for suffixes in FORMATS.values() for suffix in suffixes}
