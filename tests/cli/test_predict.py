@@ -87,7 +87,7 @@ def test_regression_comes_back_in_the_users_units(train, predict, visits):
 
 
 @pytest.mark.parametrize(
-    "name", ["weights.safetensors", "run.json", "metrics.json", "spec.pgm", "history.csv"]
+    "name", ["weights.safetensors", "run.json", "metrics.json", "model.json", "history.csv"]
 )
 def test_a_damaged_file_is_named(predict, visits, finished, name):
     path = Path(shutil.copytree(finished, "copy"), name)
