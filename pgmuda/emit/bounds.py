@@ -1,6 +1,6 @@
 """A pattern's bound as a paper writes it, and the steps that lead to it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from attrs import frozen
 
@@ -9,6 +9,8 @@ from pgmuda.graph.factors import DISCRETE
 from pgmuda.graph.model import Model
 from pgmuda.objective.bound import Bound, BoundTerm, bound_symbol
 from pgmuda.objective.notation import Notation
+from pgmuda.objective.weights import ONE
+from pgmuda.syntax.tree import Expr
 
 MOST_NAMED = 6
 """An expectation over more variables than this is written as one under all of `q`."""
@@ -45,11 +47,11 @@ class BoundWriter:
         pattern, order = self.bound.pattern, self.model.in_reading_order
         return self.notation.density("q", order(pattern.guide), order(pattern.observed))
 
-    def formula(self) -> str:
+    def formula(self, weight: Callable[[BoundTerm], Expr] = lambda _: ONE) -> str:
         """One row's bound, or where the data is not rows, that of all the data."""
         members = Members(self.notation) if self.notation.by_rows else self.members
         terms = sorted(self.bound.terms, key=lambda term: -self._depth(term.variable))
-        return self._grouped([self._summand(term, members) for term in terms])
+        return self._grouped([self._summand(term, members, weight(term)) for term in terms])
 
     def steps(self) -> list[tuple[str, str]]:
         """The relation and the right side of each line that follows the evidence."""
@@ -104,7 +106,7 @@ class BoundWriter:
         signs = members.operators("Σ", self.model.variables[name].plates)
         return (" ".join(signs),) if signs else ()
 
-    def _summand(self, term: BoundTerm, members: Members) -> _Summand:
+    def _summand(self, term: BoundTerm, members: Members, weight: Expr) -> _Summand:
         notation, guide = members.beside(term.variable), self.bound.pattern.guide
 
         def class_sum(name: str) -> str:
@@ -115,14 +117,15 @@ class BoundWriter:
         expect = notation.expect if inner or term.kind == "loglik" else notation.expect_bracketed
         body = expect(self._under(drawn, notation), body)
         sums = (*self._plate_sums(term.variable, members), *map(class_sum, outer))
-        return _Summand(term.sign, sums, notation.scaled(self._share(term.variable), body))
+        body = notation.weighted(weight, notation.scaled(self._share(term.variable), body))
+        return _Summand(term.sign, sums, body)
 
     def _split(self, term: BoundTerm) -> tuple[list[str], list[str], list[str]]:
         """The classes to sum before the draws, the variables drawn, and the classes after them."""
         if len(term.over) > MOST_NAMED:
             return [], list(term.over), []
         model, guide = self.model, self.bound.pattern.guide
-        reads = {name: set(model.roots(guide[name].parents)) for name in term.over}
+        reads = {name: set(model.roots(guide[name].conditions)) for name in term.over}
         # A sum runs over one variable, not over all the members of a plate.
         factors = [guide[name] for name in (*term.over, term.variable) if name in guide]
         pooled = {name for factor in factors for name in model.roots(factor.pooled)}
@@ -149,7 +152,7 @@ class BoundWriter:
         if not drawn or len(drawn) > MOST_NAMED:
             return "q" * bool(drawn)
         model, guide = self.model, self.bound.pattern.guide
-        given = {parent for name in drawn for parent in model.roots(guide[name].parents)}
+        given = {parent for name in drawn for parent in model.roots(guide[name].conditions)}
         given -= {*drawn, *self.bound.pattern.dropped}
         if self.members.letters:
             # Across plates a factor may read other rows too, so the data goes without saying.
@@ -176,8 +179,15 @@ class BoundWriter:
                 body = self.notation.braces(self._grouped(inside))
                 terms.append((1, self.notation.product([first.sums[0], body])))
             else:
-                terms.append((first.sign, self.notation.product([*first.sums, first.body])))
+                terms.append((first.sign, self._summed(first)))
         return self.notation.signed_sum(terms)
+
+    def _summed(self, summand: _Summand) -> str:
+        """A number or a bracket straight after q(y) would be misread, so it gets its sign."""
+        notation, sums = self.notation, self.notation.product(summand.sums)
+        if sums.endswith(")") and summand.body.startswith((*"0123456789(", r"\Bigl(")):
+            return notation.scaled(sums, summand.body)
+        return notation.product([*summand.sums, summand.body])
 
 
 def row_count(members: Members, of_group: bool) -> str:

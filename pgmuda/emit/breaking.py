@@ -25,7 +25,7 @@ class Joint(IntEnum):
 _OPERATORS = {
     **dict.fromkeys("+-−", Joint.SUM),
     **dict.fromkeys(("‖", r"\,\|\,", "/"), Joint.RATIO),
-    **dict.fromkeys(("·", r"\odot"), Joint.PRODUCT),
+    **dict.fromkeys(("·", "⊙"), Joint.PRODUCT),
     **dict.fromkeys(("|", r"\mid"), Joint.BAR),
 }
 _CLINGS = re.compile(

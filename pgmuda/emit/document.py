@@ -1,53 +1,39 @@
 """What `pgmuda elbo` says about a spec, before any format lays it out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import networkx as nx
-from attrs import frozen
 
 from pgmuda.emit.bounds import BoundWriter, row_count
+from pgmuda.emit.legend import Legend
 from pgmuda.emit.members import Members
-from pgmuda.emit.process import Draw
+from pgmuda.emit.methods.networks import network_parts
+from pgmuda.emit.methods.objective import objective_parts
+from pgmuda.emit.methods.training import training_parts
+from pgmuda.emit.parts import Display, Equation, Part, Section, paragraph
+from pgmuda.emit.process import Draw, opened, with_networks
 from pgmuda.graph.model import Factor
 from pgmuda.objective.bound import Bound
-from pgmuda.objective.maximize import Weighted
 from pgmuda.objective.notation import Notation
+from pgmuda.objective.prose import in_full, named
 from pgmuda.objective.spec import Spec
-from pgmuda.objective.terms.elbo import Elbo
-from pgmuda.objective.weights import ONE, SCHEDULES
 from pgmuda.syntax import tree as t
-from pgmuda.syntax.printer import precedence
-
-
-@frozen
-class Equation:
-    left: str
-    """Empty where it carries on from the equation before."""
-    relation: str
-    right: str
-
-
-@frozen
-class Display:
-    equations: Sequence[Equation]
-    numbered: bool = True
-    ends_with: str = "."
-
-
-@frozen
-class Section:
-    title: str
-    parts: Sequence[str | Display]
-    """Prose, whose only markup is that of `Notation.inline`, and displayed equations."""
 
 
 def document(spec: Spec, notation: Notation, steps: bool = False) -> list[Section]:
+    sections = _sections(spec, notation, steps)
+    return _sections(spec, notation, steps) if notation.is_numbering else sections
+
+
+def _sections(spec: Spec, notation: Notation, steps: bool) -> list[Section]:
     writer = _Writer(spec, notation)
     sections = [
         Section("Model", list(writer.model_parts())),
         Section("Guide", list(writer.guide_parts())),
         Section("Bound", list(writer.bound_parts())),
-        Section("Objective", list(writer.objective_parts())),
+        Section("Objective", list(objective_parts(spec, writer.members, writer.legend))),
+        Section("Parameterization", list(network_parts(spec, notation))),
+        Section("Training", list(training_parts(spec, notation))),
         Section("Derivation", list(writer.derivation_parts()) if steps else []),
     ]
     return [section for section in sections if section.parts]
@@ -56,9 +42,11 @@ def document(spec: Spec, notation: Notation, steps: bool = False) -> list[Sectio
 class _Writer:
     def __init__(self, spec: Spec, notation: Notation) -> None:
         self.spec, self.model, self.notation = spec, spec.model, notation
-        self.members = Members.indexed(notation)
+        self.members, self.legend = Members.indexed(notation), Legend(notation)
+        self.defined: set[str] = set()
+        """The `:=` nodes whose lines have been written."""
 
-    def model_parts(self) -> Iterator[str | Display]:
+    def model_parts(self) -> Iterator[Part]:
         model, notation = self.model, self.notation
         if not model.p:
             return
@@ -78,41 +66,40 @@ class _Writer:
             if name in model.p or (name in used and model.variables[name].definition)
         ]
         yield Display(lines, numbered=False)
-        learns = any(factor.learned for factor in model.p.values())
-        yield from _sentences(
-            self._indices(),
-            "Parameters that are named after their variable are learned." if learns else "",
-            self._constants(e for factor in model.p.values() for e in factor.given.values()),
-        )
+        yield from paragraph(self._indices(), *self._explained(model.p.values(), used))
 
-    def guide_parts(self) -> Iterator[str | Display]:
+    def guide_parts(self) -> Iterator[Part]:
+        model = self.model
         bounds = [bound for bound in self.spec.bounds if bound.pattern.guide]
-        if not bounds:
-            return
         products = []
-        named: dict[str, str] = {}
+        seen: dict[str, str] = {}
         for bound in bounds:
             guide = BoundWriter(bound, self.members).guide()
             product = self.members.product(bound.pattern.guide.values())
             # A single factor that reads everything is the whole guide already.
             first, *others = bound.pattern.guide.values()
-            if others or self.members.letters or set(first.parents) != bound.pattern.observed:
-                products.append(Equation(guide, "=", named.get(product, product)))
-            named.setdefault(product, guide)
-        yield "The posterior is approximated by"
+            if others or self.members.letters or set(first.conditions) != bound.pattern.observed:
+                products.append(Equation(guide, "=", seen.get(product, product)))
+            seen.setdefault(product, guide)
+        factors = {f.key: f for bound in bounds[::-1] for f in bound.pattern.guide.values()}
+        # A term may read a node that no factor does, or score data with a factor of its own.
+        calls = (line.term.call for line in self.spec.objective)
+        in_terms = {name.id for call in calls for name in t.names_in(call)} & model.variables.keys()
+        observed = in_terms & model.patterns[-1].observed
+        factors |= {factor.key: factor for name, factor in model.q.items() if name in observed}
+        nodes = self._nodes(in_terms).union(*map(self._behind, factors.values())) - self.defined
+        lines = [self._definition(name) for name in model.variables if name in nodes]
+        lines += map(self._draw, factors.values())
+        if not lines:
+            return
+        yield "The posterior is approximated by" if bounds else "The objective also reads"
         if products:
             yield Display(products, ends_with=",")
             yield "with"
-        factors = {f.key: f for bound in bounds[::-1] for f in bound.pattern.guide.values()}
-        in_p = set[str]().union(*map(self._behind, self.model.p.values()))
-        only_in_q = set[str]().union(*map(self._behind, factors.values())) - in_p
-        lines = [self._definition(name) for name in self.model.variables if name in only_in_q]
-        lines += map(self._draw, factors.values())
         yield Display(lines, numbered=False)
-        if any(factor.learned for factor in factors.values()):
-            yield "A prime marks the guide's own parameters."
+        yield from paragraph(*self._explained(factors.values(), nodes))
 
-    def bound_parts(self) -> Iterator[str | Display]:
+    def bound_parts(self) -> Iterator[Part]:
         for bound in self.spec.bounds:
             writer = BoundWriter(bound, self.members)
             evidence = self.notation.inline(writer.evidence())
@@ -126,30 +113,11 @@ class _Writer:
                 yield f"For a row{self._having(bound)}, {evidence} is at least"
             yield Display([Equation(writer.symbol(), "=", writer.formula())])
         dropped = map(self._dropped, self.spec.bounds)
-        yield from _sentences(self._shares(), *self._pooling(), *dropped)
+        guided = self.members.letters and any(bound.pattern.guide for bound in self.spec.bounds)
+        unsaid = "Below an expectation, the data that the guide reads goes without saying."
+        yield from paragraph(self._shares(), unsaid * bool(guided), *self._pooling(), *dropped)
 
-    def objective_parts(self) -> Iterator[str | Display]:
-        notation = self.notation
-        lines = [line for line in self.spec.objective if line.term.streams]
-        total = notation.signed_sum((line.sign, self._weighted(line)) for line in lines)
-        yield "Training maximizes"
-        yield Display([Equation(notation.script("J", "J"), "=", total)])
-        written = [expr for line in lines for expr in (line.written, line.term.call)]
-        folded = (t.as_call(part) for line in lines for part in t.walk(line.weight))
-        schedules = sorted({call.function.text for call in folded if call} & SCHEDULES.keys())
-        others = any(not isinstance(line.term, Elbo) for line in lines)
-        yield from _sentences(
-            "Each outer expectation is a mean over the rows that it names." * notation.by_rows,
-            "Outside the bounds, unobserved variables are drawn from the guide."
-            * (others and bool(self.model.with_role("latent"))),
-            *dict.fromkeys(
-                sentence for line in lines for sentence in line.term.remark(notation).splitlines()
-            ),
-            f"A weight with {_listed(schedules)} changes as training goes on." * bool(schedules),
-            self._constants(written),
-        )
-
-    def derivation_parts(self) -> Iterator[str | Display]:
+    def derivation_parts(self) -> Iterator[Part]:
         bounds = [
             bound for bound in self.spec.bounds if bound.pattern.observed & self.model.p.keys()
         ]
@@ -178,41 +146,43 @@ class _Writer:
     def _definition(self, name: str) -> Equation:
         notation, definition = self.members.beside(name), self.model.variables[name].definition
         assert definition is not None
-        return Equation(notation.symbol(name), "=", notation.expression(definition))
+        self.defined.add(name)
+        formula = notation.expression(with_networks(notation, definition, name))
+        return Equation(notation.symbol(name), "=", formula)
 
     def _behind(self, factor: Factor) -> set[str]:
         """The deterministic nodes that a factor reads, directly or not."""
+        written = (opened(self.model, expr) for expr in factor.given.values())
+        return self._nodes([*factor.parents, *(n.id for expr in written for n in t.names_in(expr))])
+
+    def _nodes(self, names: Iterable[str]) -> set[str]:
+        """The deterministic nodes among `names` and behind them."""
         variables, found = self.model.variables, set()
-        mentioned = (name.id for expr in factor.given.values() for name in t.names_in(expr))
-        waiting = [*factor.parents, *(name for name in mentioned if name in variables)]
+        waiting = [name for name in names if name in variables]
         while waiting:
             if variables[name := waiting.pop()].definition and name not in found:
                 found.add(name)
                 waiting += variables[name].reads
         return found
 
-    def _weighted(self, line: Weighted) -> str:
-        weight = "" if line.written == ONE else self.notation.expression(line.written)
-        loose = precedence(line.written) < precedence(t.Binary("*", ONE, ONE))
-        formula = line.term.formula(self.notation)
-        return self.notation.scaled(f"({weight})" if loose else weight, formula)
-
-    def _names(self, names: Iterable[str]) -> str:
-        symbols = map(self.notation.symbol, self.model.in_reading_order(names))
-        return _listed([self.notation.inline(symbol) for symbol in symbols])
+    def _explained(self, factors: Iterable[Factor], nodes: set[str]) -> list[str]:
+        draws = [Draw(factor, self.members.beside(factor.child)) for factor in factors]
+        variables = (variable for name, variable in self.model.variables.items() if name in nodes)
+        return self.legend.explain(draws, [v.definition for v in variables if v.definition])
 
     def _having(self, bound: Bound) -> str:
         hidden = bound.pattern.hidden
         if hidden:
-            return f" without {self._names(hidden)}"
-        return f" with {self._names(self.model.labels)}" if self.model.labels else ""
+            return f" without {named(self.notation, hidden)}"
+        return f" with {named(self.notation, self.model.labels)}" if self.model.labels else ""
 
     def _dropped(self, bound: Bound) -> str:
         if not (dropped := bound.pattern.dropped):
             return ""
         verb = "it integrates" if len(dropped) == 1 else "they integrate"
         start = f"In the bound{having}, no" if (having := self._having(bound)) else "No"
-        return f"{start} observed variable descends from {self._names(dropped)}, so {verb} to one."
+        names = named(self.notation, dropped)
+        return f"{start} observed variable descends from {names}, so {verb} to one."
 
     def _indices(self) -> str:
         notation = self.notation
@@ -220,7 +190,7 @@ class _Writer:
             f"{notation.inline(letter)} for {notation.inline(notation.word(plate))}"
             for plate, letter in self.members.letters.items()
         ]
-        return f"Indices run over the plates: {_listed(runs)}." if runs else ""
+        return f"Indices run over the plates: {in_full(runs)}." if runs else ""
 
     def _shares(self) -> str:
         if not self.notation.by_rows:
@@ -233,33 +203,16 @@ class _Writer:
             if level in levels
         ]
         return (
-            f"Here {_listed(parts)}, so each shared term counts once in the total." if parts else ""
+            f"Here {in_full(parts)}, so each shared term counts once in the total." if parts else ""
         )
 
     def _pooling(self) -> Iterable[str]:
         guides = (bound.pattern.guide.values() for bound in self.spec.bounds)
         return dict.fromkeys(
             f"The factor {self.notation.inline(self.notation.factor(factor))} reads "
-            f"{self._names(factor.pooled)} of all rows that share {self._names([factor.child])}."
+            f"{named(self.notation, factor.pooled)} of all rows that share "
+            f"{named(self.notation, [factor.child])}."
             for guide in guides
             for factor in guide
             if factor.pooled and self.notation.by_rows
         )
-
-    def _constants(self, exprs: Iterable[t.Expr]) -> str:
-        used = {name.id for expr in exprs for name in t.names_in(expr)}
-        notation = self.notation
-        values = [
-            notation.inline(f"{notation.symbol(name)} = {notation.expression(value)}")
-            for name, value in self.model.values.items()
-            if name in used
-        ]
-        return f"We set {_listed(values)}." if values else ""
-
-
-def _sentences(*sentences: str) -> list[str]:
-    return [text] if (text := " ".join(filter(None, sentences))) else []
-
-
-def _listed(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)

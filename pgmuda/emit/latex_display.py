@@ -3,9 +3,9 @@
 from attrs import frozen
 
 from pgmuda.emit.breaking import Breaker, Line
-from pgmuda.emit.document import Display, Equation
 from pgmuda.emit.latex_notation import with_commands
 from pgmuda.emit.latex_width import latex_width
+from pgmuda.emit.parts import Display, Equation
 
 COLUMN = 229.5
 """In points: one column of LaTeX's two-column article, which is narrower than most venues'."""

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pgmuda.emit.latex_width import latex_width
-from pgmuda.emit.symbols import GREEK_COMMANDS, is_vector, latex_name, latex_symbol, latex_text
+from pgmuda.emit.symbols import GREEK_COMMANDS, latex_name, latex_symbol, latex_text, shape_of
 from pgmuda.graph.model import Model, Plate
-from pgmuda.objective.notation import Notation, Written
+from pgmuda.objective.arithmetic import Grip, Written
+from pgmuda.objective.notation import Notation
 from pgmuda.syntax import tree as t
-from pgmuda.syntax.printer import precedence
 
 WIDEST_FRACTION = 120
 """In points. A wider one is written with a slash, so that it can break."""
@@ -17,9 +17,22 @@ LONG_NAME = 70
 _SIGNS = {
     **GREEK_COMMANDS,
     **{"·": "cdot", "×": "times", "≥": "geq", "≤": "leq", "∼": "sim", "→": "to", "…": "dots"},
+    **{"⊙": "odot", "←": "leftarrow"},
 }
 _PLAIN = str.maketrans("−′", "-'")
-_PRODUCT, _ATOM = (precedence(e) for e in (t.Binary("*", t.Number(1), t.Number(1)), t.Number(1)))
+_OPERATOR_NAMES = ("exp", "log", "tanh", "cos", "min", "max")
+_NEEDS_A_DOT = re.compile(
+    r"\{*(\d|[(\[]|\\[Bb]igl\(|\\[dt]?frac|\\mathit|\\mathrm\{\w+\}(?![(\\]))"
+)
+"""After a bare space, these would read as more digits, an argument, a mixed number or a word."""
+_ENDS_IN_A_WORD = re.compile(r"\\(mathit|mathrm|mathbf|textrm)\{[^{}]{2,}\}$")
+_NOT_A_FACTOR = re.compile(
+    r"[_^] *(\\[A-Za-z]+|.)|\\(math[a-z]+|boldsymbol|bm|(wide)?(hat|tilde)|bar|vec|dot|overline)\b"
+)
+"""Scripts, fonts and accents."""
+_BOLD = re.compile(r"\\mathbf\{([^{}]{2,})\}|\\(?:mathbf|boldsymbol)\{([^{}]+)\}")
+"""A bold word, or else a bold letter."""
+_FONT = re.compile(r"\\(mathbf|boldsymbol|mathit|mathrm|textrm)")
 
 
 def with_commands(formula: str) -> str:
@@ -31,24 +44,50 @@ def with_commands(formula: str) -> str:
     return re.sub(f"([{''.join(_SIGNS)}])(?=([A-Za-z]?))", command, formula).translate(_PLAIN)
 
 
-def _stacks(*sides: str) -> bool:
-    return max(map(latex_width, sides)) <= WIDEST_FRACTION
+def _outermost(latex: str) -> str:
+    """What lies outside all groups and brackets."""
+    while (shorter := re.sub(r"\{[^{}]*\}|\([^()]*\)", "", latex)) != latex:
+        latex = shorter
+    return latex
 
 
 class LatexNotation(Notation):
+    comma = r",\allowbreak "
+    """In a long formula within a sentence."""
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._symbols: dict[str, str] = {}
 
     def bare(self, name: str) -> str:
         if name not in self._symbols:
-            named = self.model.variables.get(name) or self.model.constants.get(name)
-            own = named.latex if named else None
+            symbol = latex_symbol(self.model, name)
             # Braces keep the user's spaces from breaking, and let it take an index.
             # TeX would look through the braces of a lone accent, and find a double subscript.
-            shielded = f"{{{own}{{}}}}" if own and set(own) & set("_^") else f"{{{own}}}"
-            self._symbols[name] = shielded if own else latex_symbol(self.model, name)
+            shielded = f"{{{symbol}{{}}}}" if set(symbol) & set("_^") else f"{{{symbol}}}"
+            self._symbols[name] = shielded if self._is_users(name) else symbol
         return self._symbols[name]
+
+    def _is_users(self, name: str) -> bool:
+        named = self.model.variables.get(name) or self.model.constants.get(name)
+        return named is not None and named.latex == latex_symbol(self.model, name)
+
+    def grip(self, name: str) -> Grip:
+        """The user's own LaTeX may be a whole formula, such as `1 - \\alpha`."""
+        outside = _outermost(latex_symbol(self.model, name)) if self._is_users(name) else ""
+        if re.search(r"(?<![_^])[-+−]|\\pm", outside):
+            return Grip.SUM
+        letters = re.findall(r"\\[A-Za-z]+|[^\W_]", _NOT_A_FACTOR.sub("", outside))
+        if len(letters) > 1 or "/" in outside:
+            return Grip.QUOTIENT
+        return Grip.POWER if re.search(r"\^|\\[dt]?frac", outside) else Grip.ATOM
+
+    def free_name(self, name: t.Name) -> str:
+        is_word = name.text.isascii() and len(name.id) > 1 and name.id[1] != "_"
+        return self.word(name.text) if is_word else latex_name(name.id)
+
+    def look(self, symbol: str) -> str:
+        return shape_of(_FONT.sub("", with_commands(symbol)))
 
     def plate_size(self, plate: Plate) -> str:
         return f"{{{plate.latex}}}" if plate.latex else super().plate_size(plate)
@@ -62,7 +101,49 @@ class LatexNotation(Notation):
         return rf"\mathcal{{{letter}}}"
 
     def inline(self, formula: str) -> str:
-        return f"${with_commands(formula)}$"
+        # TeX never breaks a formula at a comma, unless it is told that it may.
+        long = latex_width(formula) > LONG_NAME
+        return f"${with_commands(formula.replace(', ', self.comma) if long else formula)}$"
+
+    def code(self, text: str) -> str:
+        # The spaces of a typewriter font cannot stretch, so they stay outside it.
+        return " ".join(rf"\texttt{{{latex_text(word)}}}" for word in text.split())
+
+    def number(self, value: float) -> Written:
+        digits, _, power = f"{value:.12g}".partition("e")
+        if not power:
+            return Written(digits)
+        if digits == "1":
+            return Written(f"10^{{{int(power)}}}", Grip.POWER)
+        return Written(rf"{digits}{{\times}}10^{{{int(power)}}}", Grip.PRODUCT)
+
+    def brackets(self, body: str) -> str:
+        return rf"\Bigl({body}\Bigr)" if r"\frac" in body else f"({body})"
+
+    def power(self, base: str, exponent: str, bracketed: str) -> str:
+        # Braces keep a prime from being a second superscript, but no line can break within them.
+        return f"{base}^{{{exponent}}}" if base.endswith(")") else f"{{{base}}}^{{{exponent}}}"
+
+    def stacks(self, *sides: str) -> bool:
+        return max(map(latex_width, sides)) <= WIDEST_FRACTION
+
+    def inner(self, left: str, right: str) -> Written:
+        return Written(rf"{{{left}}}^{{\top}}{right}", Grip.QUOTIENT)
+
+    def entry(self, base: str, indices: Sequence[str], vector: bool) -> str:
+        light = _BOLD.sub(lambda bold: rf"\mathit{{{bold[1]}}}" if bold[1] else bold[2], base)
+        lowered = self.subscript(base if vector or base[0] == "{" else light, ",".join(indices))
+        if self.look(lowered) in self.taken or base.endswith(")"):
+            return super().entry(base, indices, vector)
+        # No symbol that is made up later may look like this entry.
+        self.number_of(lowered, "an entry")
+        return lowered
+
+    def function(self, name: str, *arguments: str) -> Written:
+        if name == "sqrt" and self.stacks(*arguments):
+            return Written(rf"\sqrt{{{arguments[0]}}}", Grip.POWER)
+        operator = "\\" + name if name in _OPERATOR_NAMES else self.word(name)
+        return Written(self.call(operator, *arguments))
 
     def call(self, function: str, *arguments: str) -> str:
         plain_word = len(function) > 1 and re.fullmatch(r"[\w -]+", function)
@@ -91,6 +172,9 @@ class LatexNotation(Notation):
     def squared_norm(self, body: str) -> str:
         return rf"\lVert {body}\rVert^{{2}}"
 
+    def absolute_norm(self, body: str) -> str:
+        return rf"\lVert {body}\rVert_{{1}}"
+
     def subscript(self, base: str, below: str) -> str:
         # Only a subscript that ends the base is merged; braces shield any other.
         if (merged := re.fullmatch(r"([^_]*)_\{(.*)\}", base)) and not base.startswith("{"):
@@ -116,14 +200,18 @@ class LatexNotation(Notation):
         return rf"\int {body}" + "".join(rf"\, \mathrm{{d}}{variable}" for variable in variables)
 
     def fraction(self, above: str, below: str) -> str:
-        return rf"\frac{{{above}}}{{{below}}}" if _stacks(above, below) else f"{above} / {below}"
+        stacked = self.stacks(above, below)
+        return rf"\frac{{{above}}}{{{below}}}" if stacked else f"{above} / {below}"
 
     def log_fraction(self, above: str, below: str) -> str:
         fraction = self.fraction(above, below)
-        return self.log(fraction if _stacks(above, below) else rf"\bigl({fraction}\bigr)")
+        return self.log(fraction if self.stacks(above, below) else rf"\bigl({fraction}\bigr)")
 
     def scaled(self, weight: str, body: str) -> str:
-        return self.product([weight, body])
+        if re.fullmatch(r"[\d.]+", weight) and body.startswith("("):
+            return self.product([weight, body])
+        dotted = weight and (_NEEDS_A_DOT.match(body) or _ENDS_IN_A_WORD.search(weight))
+        return f"{weight} · {body}" if dotted else self.product([weight, body])
 
     def product(self, factors: Iterable[str]) -> str:
         return r"\, ".join(filter(None, factors)) or "1"
@@ -131,54 +219,9 @@ class LatexNotation(Notation):
     def braces(self, body: str) -> str:
         return rf"\Bigl\{{ {body}\Bigr\}}"
 
-    def expression(self, expr: t.Expr) -> str:
-        match expr:
-            case t.Number(value):
-                digits, _, power = f"{value:.12g}".partition("e")
-                scale = "" if digits == "1" else rf"{digits}{{\times}}"
-                return f"{scale}10^{{{int(power)}}}" if power else digits
-            case Written(text):
-                return text
-            case t.Text(value):
-                return self.word(value)
-            case t.Name(text):
-                known = expr.id in self.model.variables or expr.id in self.model.constants
-                return self.symbol(expr.id) if known else self._free_name(expr.id, text)
-            case t.Items(items, brackets):
-                return brackets[0] + ", ".join(map(self.expression, items)) + brackets[1]
-            case t.Negation(operand):
-                return f"-{self._operand(operand, _PRODUCT)}"
-            case t.Index(base, indices):
-                return self.subscript(self.expression(base), self.expression(indices[0]))
-            case t.Call(t.Name("sum"), (t.Binary("*", a, b),)) if self._are_vectors(a, b):
-                return rf"{{{self.expression(a)}}}^{{\top}}{self.expression(b)}"
-            case t.Call(function, arguments, options):
-                named = [f"{self.word(o.name.text)}={self.expression(o.value)}" for o in options]
-                return self.call(self.word(function.text), *map(self.expression, arguments), *named)
-        assert isinstance(expr, t.Binary)
-        return self._binary(expr)
 
-    def _free_name(self, name: str, text: str) -> str:
-        is_word = text.isascii() and len(name) > 1 and name[1] != "_"
-        return self.word(text) if is_word else latex_name(name)
+class MarkdownNotation(LatexNotation):
+    comma = ", "
 
-    def _binary(self, expr: t.Binary) -> str:
-        own, operator = precedence(expr), expr.operator
-        if operator == "/" and _stacks(*(sides := [*map(self.expression, t.children(expr))])):
-            return self.fraction(*sides)
-        if operator == "^":
-            return f"{{{self._operand(expr.left, _ATOM)}}}^{{{self.expression(expr.right)}}}"
-        left, right = self._operand(expr.left, own), self._operand(expr.right, own + 1)
-        if operator != "*":
-            return f"{left} {operator} {right}"
-        if self._are_vectors(expr.left, expr.right):
-            return rf"{left} \odot {right}"
-        return f"{left} · {right}" if right[0].isdigit() else self.product([left, right])
-
-    def _are_vectors(self, *exprs: t.Expr) -> bool:
-        variables = (self.model.variables.get(e.id) if type(e) is t.Name else None for e in exprs)
-        return all(variable and is_vector(variable) for variable in variables)
-
-    def _operand(self, expr: t.Expr, least: int) -> str:
-        text = self.expression(expr)
-        return text if precedence(expr) >= least else f"({text})"
+    def code(self, text: str) -> str:
+        return "`" + text.replace("`", "'") + "`"

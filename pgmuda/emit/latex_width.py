@@ -16,18 +16,18 @@ _GLYPHS = {
     4.9: r"c e j o r s z",
     5.1: r"0 1 2 3 4 5 6 7 8 9 / \| \{ \} \lVert \rVert b g q p",
     5.4: "a d v y I",
-    7.8: r"+ - − = \geq ≥ \leq ≤ \sim ∼ \times × \odot w < >",
-    8.8: "m",
-    10.0: r"\quad \to →",
+    7.8: r"+ - − = \geq ≥ \leq ≤ \sim ∼ \times × \odot ⊙ w < >",
+    8.8: r"m \sqrt",
+    10.0: r"\quad \to → ←",
     11.0: r"M W \int",
     12.0: r"\dots …",
     14.5: r"\log \prod",
-    16.2: r"\sum",
-    20.0: r"\qquad",
+    16.2: r"\sum \exp \cos",
+    20.0: r"\qquad \tanh \min \max",
 }
 _SPACES = {
-    5.6: r"= \geq ≥ \leq ≤ \sim ∼ \mid \to → < >",
-    4.5: r"+ - − \times × \cdot · \odot",
+    5.6: r"= \geq ≥ \leq ≤ \sim ∼ \mid \to → ← < >",
+    4.5: r"+ - − \times × \cdot · \odot ⊙",
     1.7: ", ;",
 }
 """What TeX puts around a relation, an operator and a comma, except in a script."""

@@ -1,31 +1,33 @@
 """A spec's maths as text, LaTeX, Markdown or JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pgmuda.emit.breaking import Breaker
-from pgmuda.emit.document import Display, document
+from pgmuda.emit.document import document
 from pgmuda.emit.latex_display import COLUMN, aligned_rows, environment
-from pgmuda.emit.latex_notation import LatexNotation
+from pgmuda.emit.latex_notation import LatexNotation, MarkdownNotation
+from pgmuda.emit.parts import Display, Part
 from pgmuda.emit.plain_text import TEXT_WIDTH, wrapped
 from pgmuda.emit.symbols import latex_text
-from pgmuda.objective.notation import Notation
+from pgmuda.objective.notation import UNBROKEN, Notation
 from pgmuda.objective.spec import Spec
 
 NOTEBOOK_WIDTH = 450
 """In points."""
 
+_IN_JSON = ("Parameterization", "Objective", "Training")
 _TEXT_BREAKER = Breaker(len, space=1, indent=4, tex=False, term_per_line=True)
 _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath, amssymb}
 \usepackage[textwidth=%gpt, paperwidth=%gpt, vmargin=72pt]{geometry}
 \allowdisplaybreaks
-\sloppy
 \begin{document}"""
 
 
 def as_json(spec: Spec) -> dict[str, Any]:
-    """The terms of each pattern's bound, the labelled pattern first."""
+    """The terms of each pattern's bound, the labelled pattern first, and the rest as text."""
+    parts = {section.title: section.parts for section in document(spec, Notation(spec.model))}
     return {
         "patterns": [
             {
@@ -36,7 +38,8 @@ def as_json(spec: Spec) -> dict[str, Any]:
                 ],
             }
             for bound in spec.bounds
-        ]
+        ],
+        **{title.lower(): _unbroken(parts.get(title, ())) for title in _IN_JSON},
     }
 
 
@@ -45,21 +48,24 @@ def text(spec: Spec, steps: bool = False) -> str:
     lines = [spec.model.name]
     for section in document(spec, Notation(spec.model), steps):
         lines += ["", section.title]
-        for part in section.parts:
+        for part in _spaced(section.parts):
             if isinstance(part, Display):
                 lines += ["", *_text_display(part), ""]
             else:
-                lines += wrapped(part)
-    return "\n".join(lines).replace("\n\n\n", "\n\n").rstrip() + "\n"
+                lines += wrapped(part) or [""]
+    return "\n".join(lines).replace("\n\n\n", "\n\n").replace(UNBROKEN, " ").rstrip() + "\n"
 
 
 def latex(spec: Spec, steps: bool = False, standalone: bool = False, width: float = COLUMN) -> str:
     """Paragraphs whose equations fit `width` points at 10 pt, or a whole file that holds them."""
     title = latex_text(spec.model.name)
-    lines = [f"% {title}: needs amsmath and amssymb."]
+    # Sentences full of symbols have few places to break, so their spaces have to stretch.
+    lines = [f"% {title}: needs amsmath and amssymb.", r"\begin{sloppypar}"]
     for section in document(spec, LatexNotation(spec.model), steps):
         lines += ["", rf"\paragraph{{{section.title}.}}"]
-        lines += [p if isinstance(p, str) else environment(p, width) for p in section.parts]
+        parts = _spaced(section.parts)
+        lines += [part if isinstance(part, str) else environment(part, width) for part in parts]
+    lines.append(r"\end{sloppypar}")
     if standalone:
         opening = [_PREAMBLE % (width, width + 144), rf"\section*{{{title}}}"]
         lines = [*opening, *lines[1:], "", r"\end{document}"]
@@ -69,7 +75,7 @@ def latex(spec: Spec, steps: bool = False, standalone: bool = False, width: floa
 def markdown(spec: Spec, steps: bool = False) -> str:
     """For a notebook, whose maths lies between dollar signs."""
     blocks = []
-    for section in document(spec, LatexNotation(spec.model), steps):
+    for section in document(spec, MarkdownNotation(spec.model), steps):
         blocks.append(f"**{section.title}**")
         for part in section.parts:
             if isinstance(part, Display):
@@ -77,6 +83,24 @@ def markdown(spec: Spec, steps: bool = False) -> str:
                 part = f"$$\n\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n$$"
             blocks.append(part)
     return "\n\n".join(blocks) + "\n"
+
+
+def _spaced(parts: Sequence[Part]) -> Iterator[Part]:
+    """With an empty line between two paragraphs."""
+    for before, part in zip([None, *parts], parts, strict=False):
+        yield from [""] * (isinstance(before, str) and isinstance(part, str))
+        yield part
+
+
+def _unbroken(parts: Sequence[Part]) -> list[str]:
+    """A string for each paragraph and each equation."""
+    lines = []
+    for part in parts:
+        if isinstance(part, Display):
+            lines += [f"{e.left} {e.relation} {e.right}".lstrip() for e in part.equations]
+        else:
+            lines.append(part.replace(UNBROKEN, " "))
+    return lines
 
 
 def _text_display(display: Display) -> Iterator[str]:

@@ -40,32 +40,39 @@ class Members:
         ]
 
     def product(self, factors: Iterable[Factor]) -> str:
-        """The factors of each plate behind its `∏`, with inner plates behind outer ones."""
-        model, order = self.notation.model, list(self.letters)
-        by_plates = defaultdict(list)
+        """The factors of each plate behind its `∏`.
+
+        A `∏` reaches as far to the right as it can, so those that stand side by side get braces.
+        """
+        return self._product(list(factors), frozenset())
+
+    def _product(self, factors: list[Factor], entered: frozenset[str]) -> str:
+        """What stands behind the `∏` of each of the plates that are `entered`."""
+        notation, model, order = self.notation, self.notation.model, list(self.letters)
+        here, deeper = [], defaultdict(list)
         for factor in factors:
-            plates = model.variables[factor.child].plates.intersection(order)
-            by_plates[plates].append(self.beside(factor.child).factor(factor))
-
-        def rank(plates: frozenset[str]) -> tuple[int, int, list[int]]:
-            # The deepest nest comes last, so that nothing else seems to stand inside it.
-            crossing = len(model.innermost(plates))
-            depth = max((len(other) for other in by_plates if other & plates), default=0)
-            return crossing, depth, sorted(map(order.index, plates))
-
-        parts: list[str] = []
-        running: list[str] = []
-        for plates in sorted(by_plates, key=rank):
-            signs = self.operators("∏", plates)
-            new = signs[len(running) :] if signs[: len(running)] == running else signs
-            parts.append(" ".join([*new, self.notation.product(by_plates[plates])]))
-            running = signs
-        return self.notation.product(parts)
+            rest = model.variables[factor.child].plates.intersection(order) - entered
+            if not rest:
+                here.append(self.beside(factor.child).factor(factor))
+            else:
+                crossing = len(model.innermost(rest)) > 1
+                deeper[rest if crossing else frozenset([min(rest, key=order.index)])].append(factor)
+        products = [
+            " ".join(
+                [*self.operators("∏", plates), self._product(deeper[plates], entered | plates)]
+            )
+            for plates in sorted(deeper, key=lambda p: (len(p), sorted(map(order.index, p))))
+        ]
+        return notation.product(
+            [*here, *(map(notation.braces, products) if products[1:] else products)]
+        )
 
 
 def _letters(model: Model) -> dict[str, str]:
     """`k` for a plate of size K, `g` for the groups, and otherwise the first free letter."""
     taken = {*model.variables, *model.constants, "p", "q"}
+    # With the index i, `u` would look like a variable that is called `u_i`.
+    taken |= {part for name in taken for part in name.split("_")[1:]}
     wishes = {
         name: plate.size.id[0].lower() if isinstance(plate.size, t.Name) else "g" * bool(plate.by)
         for name, plate in model.plates.items()

@@ -1,15 +1,16 @@
-"""A factor as a line of a generative process: `h ∼ N(μ_h(y), Σ_h(y))`."""
+"""A factor or a `:=` node as a line of a generative process: `h ∼ N(μ_h(y), Σ_h(y))`."""
 
-from attrs import evolve, frozen
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import count
 
-from pgmuda.emit.symbols import is_vector
+from attrs import frozen
+
 from pgmuda.graph.families import POSTERIOR, UNIFORM
 from pgmuda.graph.formulas import PARAM, SHARED_PARAM
-from pgmuda.graph.model import Factor
-from pgmuda.graph.scope import Scope
-from pgmuda.objective.notation import Notation, Written
+from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.objective.arithmetic import Grip, Written, is_vector, substituted
+from pgmuda.objective.notation import Notation
 from pgmuda.syntax import tree as t
-from pgmuda.syntax.printer import precedence
 
 _LETTERS = {
     "loc": "μ",
@@ -24,6 +25,46 @@ _LETTERS = {
 }
 """Learned logits are shown as the probabilities that they stand for."""
 _SHORT = {"Categorical": "Cat", "Dirichlet": "Dir"}
+_PARAMS = (PARAM, SHARED_PARAM)
+
+
+def is_per_domain(stages: Iterable[Stage]) -> bool:
+    return any(stage.options.get("norm") == "domain" for stage in stages)
+
+
+def opened(model: Model, expr: t.Expr) -> t.Expr:
+    """`expr`, with the value of each constant that is no fixed number, such as `2 * param`.
+
+    Each use of such a constant learns weights of its own, which its one name would hide.
+    """
+
+    def value(part: t.Expr) -> t.Expr | None:
+        held = model.values.get(part.id) if isinstance(part, t.Name) else None
+        varies = held and any(isinstance(p, t.Name) or p == SHARED_PARAM for p in t.walk(held))
+        return held if varies else None
+
+    return substituted(expr, value)
+
+
+def network_uses(model: Model, exprs: Iterable[t.Expr]) -> Iterator[t.Call]:
+    parts = (part for expr in exprs for part in t.walk(opened(model, expr)))
+    return (p for p in parts if isinstance(p, t.Call) and p.function.text in model.stages)
+
+
+def with_networks(notation: Notation, expr: t.Expr, owner: Hashable) -> t.Expr:
+    """Each use of a named network has weights of its own, and so a symbol of its own."""
+    model, places = notation.model, count()
+
+    def use(part: t.Expr) -> t.Expr | None:
+        if not (isinstance(part, t.Call) and part.function.text in model.stages):
+            return None
+        name = notation.apart(notation.word(part.function.text), (owner, next(places)))
+        inputs = [argument.id for argument in t.names_in(part)]
+        if model.domain and is_per_domain(model.stages[part.function.text]):
+            inputs += [model.domain] * (model.domain not in inputs)
+        return Written(notation.call(name, notation.symbols(inputs)), vector=True)
+
+    return substituted(opened(model, expr), use)
 
 
 @frozen
@@ -34,7 +75,7 @@ class Draw:
     def distribution(self) -> str:
         factor, notation, family = self.factor, self.notation, self.factor.family
         if family is POSTERIOR:
-            return notation.density("p", [factor.child], factor.parents)
+            return notation.density("p", [factor.child], factor.conditions)
         if family is UNIFORM:
             return notation.word("Uniform")
         gaussian = family.name in ("Normal", "MultivariateNormal")
@@ -48,71 +89,95 @@ class Draw:
             arguments.pop()
         return notation.call(notation.script("N", "N") if gaussian else name, *arguments)
 
-    def _argument(self, parameter: str) -> str:
-        written, notation = self.factor.given.get(parameter), self.notation
-        if parameter == "scale" and self.factor.family.name in ("Normal", "LogNormal"):
-            return self._covariance(parameter, written)
-        if parameter == "scale_tril" and written not in (None, PARAM):
-            return self._covariance(parameter, written)
-        if written is None:
-            return self._of_parents(self._learned(parameter))
-        if parameter == "logits":
-            link = "softmax" if self.factor.family.name == "Categorical" else "sigmoid"
-            return notation.call(link, self._written(parameter, written))
-        if written == t.Number(0) and is_vector(notation.model.variables[self.factor.child]):
+    def weights(self) -> Iterator[tuple[str, str]]:
+        """The symbol and the support of each `param` within a longer formula."""
+        for parameter in self.factor.given:
+            if (written := self._given(parameter)) and written not in _PARAMS:
+                support = self.factor.family.parameter(parameter).support
+                uses = [part for part in t.walk(written) if part in _PARAMS]
+                for place, use in enumerate(uses):
+                    yield self._weight(parameter, place, use).text, support
+
+    def learned(self, parameter: str, squared: bool = False) -> str:
+        """What a table or a network gives, with the variables that it reads."""
+        function, given = self._symbol(parameter, squared), self.factor.conditions
+        return self.notation.call(function, self.notation.symbols(given)) if given else function
+
+    def parameter(self, name: str) -> Written:
+        if (written := self._given(name)) is None:
+            return Written(self.learned(name), vector=True)
+        if written in _PARAMS:
+            return Written(self._symbol(name), vector=written == PARAM)
+        return self.notation.written(self._formula(name, written))
+
+    def variance(self, scale: str) -> Written:
+        """The square of the parameter `scale`."""
+        if (written := self._given(scale)) is None:
+            return Written(self.learned(scale, squared=True), vector=True)
+        if written in _PARAMS:
+            return Written(self._symbol(scale, squared=True), Grip.POWER, written == PARAM)
+        square = t.Binary("^", self.parameter(scale), t.Number(2))
+        return self.notation.written(written if written == t.Number(1) else square)
+
+    @property
+    def _is_vector(self) -> bool:
+        child = self.notation.model.variables[self.factor.child]
+        return is_vector(child) or child.type.kind == "class"
+
+    def _given(self, parameter: str) -> t.Expr | None:
+        written = self.factor.given.get(parameter)
+        return written and opened(self.notation.model, written)
+
+    def _argument(self, name: str) -> str:
+        written, notation, family = self._given(name), self.notation, self.factor.family.name
+        if name == "scale" and family in ("Normal", "LogNormal"):
+            return self._covariance(name)
+        if name == "scale_tril" and written not in (None, PARAM):
+            return self._covariance(name)
+        if name == "logits" and written not in (None, *_PARAMS):
+            link = "softmax" if family == "Categorical" else "sigmoid"
+            return notation.call(link, self.parameter(name).text)
+        if written == t.Number(0) and self._is_vector:
             return notation.bold("0")
-        return self._written(parameter, written)
+        return self.parameter(name).text
 
-    def _covariance(self, parameter: str, written: t.Expr | None) -> str:
-        notation, model = self.notation, self.notation.model
-        if written is None:
-            variance = self._of_parents(self._learned(parameter, squared=True))
-        elif written in (PARAM, SHARED_PARAM):
-            variance = self._learned(parameter, squared=True)
-        elif written == t.Number(1):
-            variance = ""
-        else:
-            scale = self._written(parameter, written)
-            plain = precedence(written) == precedence(PARAM) and "^" not in scale
-            variance = notation.squared(scale if plain else f"({scale})")
-        if not is_vector(model.variables[self.factor.child]):
-            return variance or "1"
-        folded = written and Scope(model.values).fold(written)
-        if isinstance(folded, t.Number) or folded == SHARED_PARAM:
-            return notation.product([variance, notation.bold("I")])
-        return notation.call("diag", variance)
+    def _covariance(self, scale: str) -> str:
+        notation, variance = self.notation, self.variance(scale)
+        if not self._is_vector:
+            return variance.text
+        if variance.vector:
+            return notation.call("diag", variance.text)
+        identity = notation.bold("I")
+        identity = notation.word("Id") if notation.look(identity) in notation.taken else identity
+        return notation.product([variance.text * (variance.text != "1"), identity])
 
-    def _learned(self, parameter: str, squared: bool = False) -> str:
+    def _symbol(self, parameter: str, squared: bool = False) -> str:
         notation, factor = self.notation, self.factor
         letter = _LETTERS.get(parameter) or notation.word(parameter)
-        # The guide's parameters, and any that a variable's name would hide, are told apart.
-        hidden = f"{letter}_{factor.child}" in notation.model.variables
-        child = notation.model.variables[factor.child]
-        many = is_vector(child) or child.type.kind == "class"
-        if many and parameter in _LETTERS and factor.given.get(parameter) != SHARED_PARAM:
+        if self._is_vector and parameter in _LETTERS and self._given(parameter) != SHARED_PARAM:
             letter = notation.bold(letter)
-        letter += "′" * ((factor.side == "q") + 2 * hidden)
-        letter = notation.squared(letter) if squared else letter
-        own = notation if factor.side == "q" and not factor.parents else notation.at({})
-        return notation.subscript(letter, own.symbol(factor.child))
+        letter += "′" * (factor.side == "q")
+        # A free guide has parameters for each member of its plates, but a `param` is shared.
+        free = factor.side == "q" and not factor.parents and parameter in factor.learned
+        child = (notation if free else notation.at({})).symbol(factor.child)
+        number = notation.number_of(notation.subscript(letter, child), factor.key)
+        symbol = notation.subscript(notation.squared(letter) if squared else letter, child)
+        return notation.subscript(symbol, number) if number else symbol
 
-    def _of_parents(self, function: str) -> str:
-        parents = self.factor.parents
-        return self.notation.call(function, self.notation.symbols(parents)) if parents else function
+    def _weight(self, parameter: str, place: int, use: t.Expr) -> Written:
+        notation, vector = self.notation, use == PARAM and self._is_vector
+        letter = (notation.bold("ω") if vector else "ω") + "′" * (self.factor.side == "q")
+        # A size that the data settles may be more than one.
+        unsized = notation.model.variables[self.factor.child].type.shape is None
+        symbol = notation.apart(letter, (self.factor.key, parameter, place))
+        return Written(symbol, vector=vector or (use == PARAM and unsized))
 
-    def _written(self, parameter: str, expr: t.Expr) -> str:
-        return self.notation.expression(_with_symbol(expr, Written(self._learned(parameter))))
+    def _formula(self, parameter: str, expr: t.Expr) -> t.Expr:
+        """`expr`, with a symbol of its own for each thing in it that is learned."""
+        places = count()
 
+        def weight(part: t.Expr) -> t.Expr | None:
+            return self._weight(parameter, next(places), part) if part in _PARAMS else None
 
-def _with_symbol(expr: t.Expr, symbol: t.Expr) -> t.Expr:
-    """`expr` with `symbol` in place of `param`."""
-    match expr:
-        case _ if expr in (PARAM, SHARED_PARAM):
-            return symbol
-        case t.Negation(operand):
-            return t.Negation(_with_symbol(operand, symbol))
-        case t.Binary(operator, left, right):
-            return t.Binary(operator, _with_symbol(left, symbol), _with_symbol(right, symbol))
-        case t.Call(_, arguments):
-            return evolve(expr, arguments=tuple(_with_symbol(a, symbol) for a in arguments))
-    return expr
+        named = substituted(expr, weight)
+        return with_networks(self.notation, named, (self.factor.key, parameter))

@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
-from itertools import groupby
+from functools import lru_cache
+from itertools import chain, count, groupby
 
-from pgmuda.graph.model import Model, Variable
+from pgmuda.graph.model import Model
+from pgmuda.objective.arithmetic import is_vector
+from pgmuda.syntax.tree import Items
 
 _LOWER = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
@@ -40,10 +43,32 @@ _TEXT = {
 
 def latex_symbol(model: Model, name: str) -> str:
     """A variable or a constant, in maths mode. Vectors are bold."""
-    variable = model.variables.get(name)
-    if variable and variable.latex:
-        return variable.latex
-    return latex_name(name, bold=variable is not None and is_vector(variable))
+    return _symbols_of(model).get(name) or latex_name(name)
+
+
+def shape_of(latex: str) -> str:
+    """Equal for two ways of writing one symbol, such as `z_1` and `z_{1}`."""
+    return re.sub(r"[{}\s]", "", latex)
+
+
+@lru_cache(maxsize=8)
+def _symbols_of(model: Model) -> dict[str, str]:
+    """No two look alike. Where `z_1` and `z1` would, the second is written as a word."""
+    own = {name: constant.latex for name, constant in model.constants.items()}
+    own |= {name: variable.latex for name, variable in model.variables.items()}
+    vectors = {name for name, variable in model.variables.items() if is_vector(variable)}
+    vectors |= {name for name, value in model.values.items() if isinstance(value, Items)}
+    symbols, seen = {}, set()
+    for name in sorted(own, key=lambda n: (not own[n], "_" not in n, not n.isascii())):
+        usual, word = (
+            latex_name(name, bold=name in vectors),
+            _letters(name, "mathit", name in vectors),
+        )
+        numbered = (f"{word}_{{({number})}}" for number in count(2))
+        choices = chain(filter(None, [own[name], usual, word]), numbered)
+        symbols[name] = next(symbol for symbol in choices if shape_of(symbol) not in seen)
+        seen.add(shape_of(symbols[name]))
+    return symbols
 
 
 def latex_name(name: str, *, bold: bool = False) -> str:
@@ -65,13 +90,6 @@ def latex_name(name: str, *, bold: bool = False) -> str:
 def latex_text(text: str) -> str:
     """Any text, for LaTeX's text mode. A letter that TeX lacks shows as its code point."""
     return "".join(map(_text_character, unicodedata.normalize("NFC", text)))
-
-
-def is_vector(variable: Variable) -> bool:
-    kind, shape = variable.type.kind, variable.type.shape
-    if kind == "class":
-        return False
-    return variable.role == "input" if shape is None else shape not in ((), (1,))
 
 
 def _split(head: str) -> tuple[str, str]:

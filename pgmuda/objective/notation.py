@@ -2,42 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import groupby
-
-from attrs import frozen
+from itertools import count, groupby, islice
 
 from pgmuda.graph.model import Factor, Model, Plate
 from pgmuda.graph.trainable import row_plate
+from pgmuda.objective.arithmetic import Arithmetic, Grip, Written, substituted
 from pgmuda.syntax.diagnostics import SpecError
-from pgmuda.syntax.printer import infix, show
-from pgmuda.syntax.tree import Call, Expr, Index, Name
+from pgmuda.syntax.parser import parse_value
+from pgmuda.syntax.tree import Expr, Name, Number
 
 LONGEST_LIST = 12
-
-
-@frozen
-class Written(Name):
-    """A part of an expression that is already in its notation."""
+LONGEST_UNBROKEN = 40
+UNBROKEN = "\N{NO-BREAK SPACE}"
 
 
 class Notation:
     """A formula is written once against this class; LaTeX is a subclass.
 
     Between the pieces a formula may hold digits, Latin and Greek letters, round brackets and the
-    signs `+ − · × / = ≥ ≤ ∼ →`. A line can break only at a space.
+    signs `+ − · × ⊙ / = ≥ ≤ ∼ → ←`. A line can break only at a space.
     """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.member: Mapping[str, str] = {}
         """The index of each plate, where symbols carry one. `·` stands for all members."""
+        self._owners: dict[str, dict[Hashable, int]] = {}
+        """For each symbol that was asked for, the things that want it, in order."""
 
     def at(self, member: Mapping[str, str]) -> Notation:
         other = copy(self)
-        other.member = member
+        other.member, other.taken = member, self.taken
         return other
 
     @cached_property
@@ -60,6 +58,51 @@ class Notation:
     def bare(self, name: str) -> str:
         """A symbol without its indices."""
         return name
+
+    def grip(self, name: str) -> Grip:
+        """How tightly the symbol of a variable or a constant holds together."""
+        return Grip.ATOM
+
+    def free_name(self, name: Name) -> str:
+        """A name that is neither a variable nor a constant."""
+        return name.text
+
+    def look(self, symbol: str) -> str:
+        """Equal for symbols that a reader might take for each other."""
+        return symbol
+
+    @cached_property
+    def taken(self) -> frozenset[str]:
+        """The look of each variable and constant."""
+        names = (*self.model.variables, *self.model.constants)
+        return frozenset(self.look(self.bare(name)) for name in names)
+
+    def apart(self, symbol: str, owner: Hashable = None) -> str:
+        """`symbol`, with a number if the spec has it too, or if several owners ask for it."""
+        number = self.number_of(symbol, owner)
+        return self.subscript(symbol, number) if number else symbol
+
+    def number_of(self, symbol: str, owner: Hashable) -> str:
+        """The first owner cannot know of later ones. So once `is_numbering`, write all again."""
+        owners = self._owners.setdefault(self.look(symbol), {})
+        place = owners.setdefault(owner, len(owners))
+        if len(owners) == 1 and self.look(symbol) not in self.taken:
+            return ""
+        numbers = map(str, count(1))
+        free = (n for n in numbers if self.look(self.subscript(symbol, n)) not in self.taken)
+        return next(islice(free, place, None))
+
+    @property
+    def is_numbering(self) -> bool:
+        return any(len(owners) > 1 for owners in self._owners.values())
+
+    def own(self, name: str, owner: Hashable = None) -> str:
+        """A letter or a word for something that the spec has no name for. See `apart`."""
+        return self.apart(name if len(name) == 1 else self.word(name), owner)
+
+    def marked(self, name: str, mark: str) -> str:
+        """A variable with a word below it, such as the source's `z`."""
+        return self.apart(self.subscript(self.symbol(name), self.word(mark)))
 
     def plate_size(self, plate: Plate) -> str:
         return self.expression(plate.size) if plate.size else ""
@@ -88,21 +131,65 @@ class Notation:
         return word
 
     def inline(self, formula: str) -> str:
-        """A formula within a sentence."""
-        return formula
+        """A formula within a sentence. Its spaces are `UNBROKEN`, if a line can hold it."""
+        return formula.replace(" ", UNBROKEN) if len(formula) <= LONGEST_UNBROKEN else formula
+
+    def code(self, text: str) -> str:
+        """Words of the spec's own language within a sentence."""
+        return text
 
     def expression(self, expr: Expr) -> str:
-        return infix(expr, self._atom)
+        return self.written(expr).text
 
-    def _atom(self, expr: Expr) -> str:
-        match expr:
-            case Name() if expr.id in self.model.variables and not isinstance(expr, Written):
-                return self.symbol(expr.id)
-            case Index(base, (index,)):
-                return f"{self.expression(base)}[{self.expression(index)}]"
-            case Call(function, arguments, ()):
-                return self.call(function.text, *map(self.expression, arguments))
-        return show(expr)
+    def written(self, expr: Expr) -> Written:
+        return Arithmetic(self).write(expr)
+
+    def maths(self, template: str, **parts: str | float | Written) -> str:
+        """Arithmetic in the spec's language, whose names stand for symbols or numbers."""
+
+        def part(expr: Expr) -> Expr | None:
+            if not isinstance(expr, Name):
+                return None
+            given = parts[expr.text]
+            if isinstance(given, Written):
+                return given
+            return Written(given) if isinstance(given, str) else Number(given)
+
+        return self.expression(substituted(parse_value(template), part))
+
+    def value(self, number: float) -> str:
+        """A number within a sentence."""
+        return self.inline(self.expression(Number(number)))
+
+    def weighted(self, weight: Expr, body: str) -> str:
+        return body if weight == Number(1) else self.scaled(Arithmetic(self).factor(weight), body)
+
+    def number(self, value: float) -> Written:
+        text = f"{value:.12g}"
+        return Written(text, Grip.POWER if "e" in text else Grip.ATOM)
+
+    def brackets(self, body: str) -> str:
+        return f"({body})"
+
+    def power(self, base: str, exponent: str, bracketed: str) -> str:
+        """`bracketed` is the exponent with the brackets that it needs if it is not raised."""
+        return self.squared(base) if exponent == "2" else f"{base}^{bracketed}"
+
+    def stacks(self, *sides: str) -> bool:
+        """Whether a fraction of these is written with one above the other."""
+        return False
+
+    def inner(self, left: str, right: str) -> Written:
+        """The inner product of two vectors."""
+        return Written(f"{left}ᵀ{right}", Grip.QUOTIENT)
+
+    def entry(self, base: str, indices: Sequence[str], vector: bool) -> str:
+        """What `indices` pick from `base`, which is a `vector` itself or else one number."""
+        return f"{base}[{', '.join(indices)}]"
+
+    def function(self, name: str, *arguments: str) -> Written:
+        """One of the language's functions, or a named network."""
+        return Written(self.call(self.word(name), *arguments))
 
     def call(self, function: str, *arguments: str) -> str:
         return f"{function}({', '.join(arguments)})"
@@ -114,7 +201,7 @@ class Notation:
         return self.call(letter, self.given(self.symbols(names), self.symbols(parents)))
 
     def factor(self, factor: Factor) -> str:
-        return self.density(factor.side, [factor.child], factor.parents)
+        return self.density(factor.side, [factor.child], factor.conditions)
 
     def log(self, body: str) -> str:
         return f"log {body}"
@@ -134,6 +221,9 @@ class Notation:
 
     def squared_norm(self, body: str) -> str:
         return f"‖{body}‖²"
+
+    def absolute_norm(self, body: str) -> str:
+        return f"‖{body}‖₁"
 
     def subscript(self, base: str, below: str) -> str:
         plain = all(letter.isalnum() or letter in "(), |[]:_" for letter in below)

@@ -98,8 +98,8 @@ def test_text_holds_no_command_of_the_users():
 
 def test_the_unlabelled_vdat_bound_keeps_the_kl_of_z_outside_the_sum():
     assert (
-        "ELBO(x, d) = Σ_y q(y | x) { E_q(h, z | x, y, d)[log p(x | h, z)] "
-        "− KL[q(h | x, y) ‖ p(h | y)] } − KL[q(y | x) ‖ p(y)] − KL[q(z | x, d) ‖ p(z | d)]"
+        "ELBO(x, d) = Σ_y q(y | x, d) { E_q(h, z | x, y, d)[log p(x | h, z, d)] "
+        "− KL[q(h | x, y, d) ‖ p(h | y)] } − KL[q(y | x, d) ‖ p(y)] − KL[q(z | x, d) ‖ p(z | d)]"
     ) in squeezed(maths.text(load_spec("vdat")))
 
 
@@ -167,5 +167,7 @@ def test_the_command_never_imports_torch():
 
 
 def test_a_sentence_that_several_terms_need_is_printed_once():
-    spec = parse_spec("y → z → x\nmaximize { elbo(labelled, z = 2) + elbo(z = 3) }")
-    assert squeezed(maths.latex(spec)).count("Within a bound") == 1
+    spec = parse_spec("x → z → y; domain d\nmaximize { -adversary(z → d) - adversary(z → x) }")
+    text = squeezed(maths.text(spec))
+    assert text.count("maximizes its own term") == 1
+    assert "log D_1(d | z)" in text and "‖D_2(z) − x‖₁" in text

@@ -32,8 +32,8 @@ def objective_methods(spec: Spec, words: Vocabulary, plan: TrainingPlan) -> list
     notation = Notation(spec.model)
     for weighted, part in plan.parts:
         if weighted is not previous:
-            weight = f"{'−' * (weighted.sign < 0)}{notation.expression(weighted.written)} · "
-            weights += comment(weight.removeprefix("1 · ") + weighted.term.formula(notation))
+            formula = notation.weighted(weighted.written, weighted.term.formula(notation))
+            weights += comment("−" * (weighted.sign < 0) + formula)
         previous = weighted
         weights.append(f"{literal(part.name)}: {weight_code(part.factor, 'progress')},")
     opposed = [literal(part.name) for part in parts if part.adversarial]

@@ -8,6 +8,8 @@ al. (2017), ADDA; Zhang et al. (2019), MDD; and Xu et al. (2022), GRDA.
 from pgmuda.graph import options as o
 from pgmuda.graph.schema import Stream
 from pgmuda.graph.scope import Scope
+from pgmuda.objective import prose
+from pgmuda.objective.arithmetic import Written
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step, slots
 from pgmuda.objective.planner import Planner, View
@@ -90,31 +92,107 @@ class Adversary(Term):
         streams = super().streams
         return streams if self.kind in ("plain", "graph") else sides.if_both_sides(streams)
 
-    def formula(self, notation: Notation) -> str:
-        def density(guess: str) -> str:
-            return notation.call("D", notation.given(guess, notation.symbols(self.reads)))
+    @property
+    def sees_labels(self) -> bool:
+        return self.kind not in ("margin", "graph")
 
+    @property
+    def is_refreshed(self) -> bool:
+        return self.kind == "graph" and self.guessed == self.domain
+
+    def formula(self, notation: Notation) -> str:
         if self.kind == "plain":
-            return self.over_rows(notation, notation.log(density(notation.symbol(self.guessed))))
+            rows = "batch" if self.rows == "all" else f"{self.rows} batch"
+            truth = notation.symbol(self.guessed)
+            if self._guesses_class:
+                return notation.expect(
+                    notation.word(rows), notation.log(self._says(notation, truth))
+                )
+            error = notation.absolute_norm(f"{self._output(notation)} − {truth}")
+            return notation.expect(notation.word(rows), f"−{error}")
         if self.kind == "graph":
-            return notation.expect(
-                notation.word("pairs"), notation.log(density(notation.word("link")))
-            )
-        words = ("agree", "disagree") if self.kind == "margin" else ("source", "target")
-        source, target = (notation.log(density(notation.word(word))) for word in words)
-        return sides.sides_formula(notation, source, target, self._odds)
+            link = self._link(notation)
+            scores = notation.log(link), notation.maths("log(1 - a)", a=link)
+            return sides.sides_formula(notation, *scores, words=("linked", "unlinked"))
+        if self.kind == "margin":
+            agree = notation.own("agree", self)
+            other = "log(1 - a)" if self._guesses_class else "log(1 - exp(-0.001) * a)"
+            scores = notation.log(agree), notation.maths(other, a=agree)
+            return sides.sides_formula(notation, *scores, self._odds)
+        source, target = (self._says(notation, notation.word(w)) for w in ("source", "target"))
+        return sides.sides_formula(notation, notation.log(source), notation.log(target))
+
+    def definitions(self, notation: Notation) -> list[tuple[str, str]]:
+        if self.kind == "graph":
+            others = [notation.marked(name, "other") for name in self.reads]
+            other = notation.call(notation.own("D", self), *others)
+            product = notation.inner(self._output(notation), other)
+            return [(self._link(notation), notation.maths("sigmoid(a)", a=product))]
+        if self.kind != "margin":
+            return []
+        predicted = notation.marked(self.guessed, "predicted")
+        gap = Written(notation.squared_norm(f"{self._output(notation)} − {predicted}"))
+        agreement = notation.maths("exp(-gap / 2)", gap=gap)
+        agreement = self._says(notation, predicted) if self._guesses_class else agreement
+        return [(notation.own("agree", self), agreement)]
 
     def remark(self, notation: Notation) -> str:
-        predicted = notation.inline(notation.symbol(self.guessed))
-        more = {
-            "adda": " The model instead learns to make it take target rows for the source's.",
-            "margin": f" It is a second predictor of {predicted}, set against the model's own.",
-            "graph": " It says whether two rows' domains are linked; both answers count alike.",
-        }
+        judge = notation.inline(notation.own("D", self))
+        lines = [
+            f"{judge} is a discriminator with the network {prose.network(notation, self.stages)}.",
+            "A discriminator maximizes its own term whatever that term's weight, in the same step "
+            "as the model.",
+            self._remark_of_kind(notation),
+        ]
+        if labels := [name for name in self.reads if name in self.model.labels]:
+            names = prose.named(notation, labels)
+            lines.append(f"For {names}, {judge} reads the model's prediction, held fixed.")
+        if any(self.model.variables[n].type.kind == "class" for n in self.model.patterns[-1].guide):
+            lines.append("In its term, the guide's probabilities of classes get no gradient.")
+        return "\n".join(lines)
+
+    def _remark_of_kind(self, notation: Notation) -> str:
+        if self.kind == "plain":
+            return "In a mean over the batch each of its rows counts alike, whatever its stream."
+        if self.kind == "adda":
+            disguise = notation.log(self._says(notation, notation.word("source")))
+            mean = notation.scaled(
+                notation.fraction("1", "2"), sides.mean_over(notation, "target", disguise)
+            )
+            stand_in = notation.inline(f"−{mean}")
+            return f"For the model's own gradient, that term is replaced by {stand_in}."
+        if self.kind == "margin":
+            predicted = notation.inline(notation.marked(self.guessed, "predicted"))
+            what = "likeliest class" if self._guesses_class else "predicted mean"
+            return f"{predicted} is the model's {what}, held fixed."
+        if self.kind != "graph":
+            return ""
+        graph = f"{prose.named(notation, [self.guessed])} says which domains are linked."
+        if self.guessed == self.domain:
+            share = notation.value(round(self.options.get("share", SHARE), 4))
+            graph = (
+                f"Of all pairs of domains, the share {share} that is nearest by sliced "
+                f"2-Wasserstein distance in {prose.named(notation, self.near)} is linked, anew at "
+                "each refresh."
+            )
         return (
-            f"{notation.inline('D')} is a discriminator, which maximizes its own term "
-            f"whatever that term's weight.{more.get(self.kind, '')}"
+            f"It gives each row a vector of size {self.options.get('size', SIZE)}, and pairs it "
+            f"with up to 128 other rows of the batch, from other domains. {graph}"
         )
+
+    @property
+    def _guesses_class(self) -> bool:
+        return self.model.variables[self.guessed].type.kind == "class"
+
+    def _output(self, notation: Notation) -> str:
+        return notation.call(notation.own("D", self), notation.symbols(self.reads))
+
+    def _says(self, notation: Notation, guess: str) -> str:
+        given = notation.given(guess, notation.symbols(self.reads))
+        return notation.call(notation.own("D", self), given)
+
+    def _link(self, notation: Notation) -> str:
+        return notation.own("link", self)
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         words = planner.vocabulary
@@ -159,7 +237,7 @@ class Adversary(Term):
             judge, *self._evidence(planner, planner.view(stream), weight), rank="1"
         )
         score = "rt.class_score({0}, {1})"
-        if self.model.variables[guessed].type.kind != "class":
+        if not self._guesses_class:
             score = f"rt.value_score({{0}}, {{1}}, rank={planner.vocabulary.rank(guessed)})"
         note = notation.log(notation.density("D", [guessed], self.reads))
         step = planner.step(score, guess, planner.data(guessed), name=f"log_d_{guessed}", note=note)
@@ -182,7 +260,7 @@ class Adversary(Term):
         evidence = self._evidence(planner, planner.blind, weight)
         guess = planner.call(judge, *evidence, rank=predicted.rank, name=f"second_{self.guessed}")
         code = f"rt.class_margin({{0}}, {{1}}, target={stream.target})"
-        if self.model.variables[self.guessed].type.kind != "class":
+        if not self._guesses_class:
             code = f"rt.value_margin({{0}}, {{1}}, target={stream.target}, rank={predicted.rank})"
         return planner.step(code, guess, predicted)
 

@@ -11,12 +11,26 @@ from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.terms.base import Term
-from pgmuda.objective.terms.sides import feature, features, if_both_sides, side
+from pgmuda.objective.terms.sides import feature, features, features_remark, if_both_sides, side
 
 _DISTANCES = {
-    "mmd": ("rt.mmd", "MMD", "the squared maximum mean discrepancy under Gaussian kernels"),
-    "coral": ("rt.coral", "CORAL", "a quarter of the mean squared gap between two covariances"),
-    "wasserstein": ("rt.sliced_wasserstein", "SW", "the squared sliced 2-Wasserstein distance"),
+    "mmd": (
+        "rt.mmd",
+        "MMD",
+        "the unbiased squared maximum mean discrepancy, on at most 256 rows a side. Its kernel is "
+        "the mean of {kernel} over {widths}, where {typical} is the mean squared distance between "
+        "those rows",
+    ),
+    "coral": (
+        "rt.coral",
+        "CORAL",
+        "a quarter of the mean squared gap between the entries of two unbiased covariances",
+    ),
+    "wasserstein": (
+        "rt.sliced_wasserstein",
+        "SW",
+        "the squared 2-Wasserstein distance along a direction, averaged over 64 random ones",
+    ),
 }
 """Each kind's function, symbol and meaning."""
 
@@ -32,15 +46,27 @@ class Align(Term):
     def streams(self) -> list[Stream]:
         return if_both_sides(super().streams)
 
+    @property
+    def sees_labels(self) -> bool:
+        return False
+
     def formula(self, notation: Notation) -> str:
-        samples = (
-            notation.subscript(notation.symbol(self.name), notation.word(word))
-            for word in ("source", "target")
-        )
+        samples = (notation.marked(self.name, word) for word in ("source", "target"))
         return notation.call(self.symbol, *samples)
 
     def remark(self, notation: Notation) -> str:
-        return f"{notation.inline(notation.word(self.symbol))} is {self.meaning}."
+        a, b, c, m = map(notation.own, "abcm")
+        gap = notation.squared_norm(f"{a} − {b}")
+        meaning = self.meaning.format(
+            kernel=notation.inline(notation.maths("exp(-gap / (c * m))", gap=gap, c=c, m=m)),
+            widths=notation.inline(f"{c} = 0.25, 0.5, 1, 2, 4"),
+            typical=notation.inline(m),
+        )
+        return (
+            f"{notation.inline(notation.word(self.symbol))} is {meaning}.\n"
+            "The two samples are a batch's labelled source rows and unlabelled target rows, or all "
+            f"rows of a side that has no such rows.\n{features_remark(notation, self.name)}"
+        )
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         samples = [self._sample(planner, target) for target in (False, True)]

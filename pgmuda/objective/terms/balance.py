@@ -5,6 +5,7 @@ Information Maximization, with room for shares that truly differ.
 """
 
 from pgmuda.graph import options as o
+from pgmuda.objective.arithmetic import Written
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part
 from pgmuda.objective.planner import Planner
@@ -21,18 +22,44 @@ class Balance(PredictorTerm):
     def follows_labels(self) -> bool:
         return self.name in self.model.labels and self.options.get("to") != "uniform"
 
+    @property
+    def slack(self) -> float:
+        return self.options.get("slack", 1)
+
+    @property
+    def is_refreshed(self) -> bool:
+        return self.follows_labels
+
     def formula(self, notation: Notation) -> str:
-        return notation.kl(self.over_rows(notation, self.predictor(notation)), "π")
+        mean = self.over_rows(notation, self.predictor(notation))
+        if self.slack == 1:
+            return notation.kl(mean, self._shares(notation))
+        return notation.call(notation.own("imbalance", self), mean)
+
+    def definitions(self, notation: Notation) -> list[tuple[str, str]]:
+        if self.slack == 1:
+            return []
+        m = Written(notation.own("m"), vector=True)
+        a = Written(notation.own("allowed", self), vector=True)
+        shares = self._shares(notation)
+        imbalance = notation.call(notation.own("imbalance", self), m.text)
+        return [
+            (imbalance, notation.maths("sum(m * log(m / a) - m + a)", m=m, a=a)),
+            (a.text, notation.maths("min(k * s, max(s / k, m))", k=self.slack, s=shares, m=m)),
+        ]
 
     def remark(self, notation: Notation) -> str:
-        shares = "the labelled rows' class shares" if self.follows_labels else "equal class shares"
-        if (slack := self.options.get("slack", 1)) > 1:
-            shares += f", each moved towards the predicted one by a factor of up to {slack:g}"
-        return f"{notation.inline('π')} stands for {shares}."
+        shares, meaning = notation.inline(self._shares(notation)), "equal class shares"
+        if self.follows_labels:
+            meaning = "the class shares of the labelled rows that a refresh reads, plus one each"
+        return f"The mean prediction is that of a batch, and {shares} stands for {meaning}."
+
+    def _shares(self, notation: Notation) -> str:
+        return notation.own("shares", (self.name, self.follows_labels))
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         words = planner.vocabulary
-        options = {"slack": self.options.get("slack", 1)}
+        options = dict[str, float | str](slack=self.slack)
         options |= {"label": self.name} if self.follows_labels else {}
         code = f"rt.Imbalance({', '.join([words.dims(self.name), *arguments((), options)])})"
         module = words.module(f"imbalance_{self.name}", code)

@@ -54,6 +54,16 @@ class Term(ABC):
         """Empty where the data has no such rows; the term is then left out."""
         return select(self.model, self.rows)
 
+    @property
+    def sees_labels(self) -> bool:
+        """Whether its latent variables are drawn given the labels that a row has."""
+        return True
+
+    @property
+    def is_refreshed(self) -> bool:
+        """Whether it reads something that is renewed every `refresh` steps."""
+        return False
+
     def over_rows(self, notation: Notation, body: str) -> str:
         return notation.expect(notation.word(self.rows) if notation.by_rows else "", body)
 
@@ -63,6 +73,10 @@ class Term(ABC):
         A line that several terms give is printed once.
         """
         return ""
+
+    def definitions(self, notation: Notation) -> list[tuple[str, str]]:
+        """The left and right sides of equations that define the formula's own symbols."""
+        return []
 
     def part(self, step: Step, adversarial: bool = False) -> list[Part]:
         return [Part(self.title, step, ONE, adversarial)]

@@ -8,7 +8,12 @@ from pgmuda.graph import options as o
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
-from pgmuda.objective.terms.augment import perturbed, read_augment
+from pgmuda.objective.terms.augment import (
+    perturbed,
+    perturbed_letter,
+    perturbed_remark,
+    read_augment,
+)
 from pgmuda.objective.terms.predicted import PredictorTerm
 
 THRESHOLD = 0.9
@@ -23,23 +28,25 @@ class Consistency(PredictorTerm):
         return float(self.options.get("threshold", THRESHOLD))
 
     def formula(self, notation: Notation) -> str:
-        clean, noisy = (self._guess(notation, word) for word in ("clean", "perturbed"))
+        clean = notation.marked(self.name, "clean")
+        letter = perturbed_letter(notation, self.factor, self.options.get("augment"))
         if not self.is_class:
-            return self.over_rows(notation, f"−{notation.squared_norm(f'{noisy} − {clean}')}")
-        factor = self.model.predictor(self.name)
-        letter = notation.subscript(factor.side, notation.word("perturbed"))
-        score = notation.log(notation.call(letter, clean))
-        return self.over_rows(notation, notation.product([notation.word("sure"), score]))
+            mean = notation.expect(letter, notation.symbol(self.name))
+            return self.over_rows(notation, f"−{notation.squared_norm(f'{mean} − {clean}')}")
+        score = self.guessed(notation, letter, clean)
+        return self.over_rows(notation, notation.scaled(self._sure(notation), score))
 
     def remark(self, notation: Notation) -> str:
-        clean, noisy = (notation.inline(self._guess(notation, w)) for w in ("clean", "perturbed"))
-        if not self.is_class:
-            return f"{clean}, held fixed, and {noisy} are a row's predicted means."
-        return (
-            f"{clean} is a row's likeliest class before it is perturbed. "
-            f"{notation.inline(notation.word('sure'))} is 1 where that has a probability of "
-            f"at least {self.threshold:g}, and else 0."
-        )
+        clean = notation.inline(notation.marked(self.name, "clean"))
+        what = "likeliest class" if self.is_class else "predicted mean"
+        lines = [f"{clean} is a row's {what} before it is perturbed, held fixed."]
+        if self.is_class:
+            lines.append(
+                f"{notation.inline(self._sure(notation))} is 1 where that class has a probability "
+                f"of at least {notation.value(self.threshold)}, and else 0."
+            )
+        lines.append(perturbed_remark(notation, self.factor, self.options.get("augment")))
+        return "\n".join(lines)
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         step = self._per_row(planner)
@@ -55,5 +62,5 @@ class Consistency(PredictorTerm):
             code = f"rt.closeness({{0}}, {{1}}, rank={student.rank})"
         return planner.step(code, student, teacher, name=f"consistency_{self.name}")
 
-    def _guess(self, notation: Notation, word: str) -> str:
-        return notation.subscript(notation.symbol(self.name), notation.word(word))
+    def _sure(self, notation: Notation) -> str:
+        return notation.own("sure", (self.name, self.threshold))

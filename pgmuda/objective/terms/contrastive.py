@@ -5,6 +5,7 @@ InfoNCE (van den Oord et al. 2018), as Xu et al. (2023) use it in Domain-Indexin
 
 from pgmuda.graph import options as o
 from pgmuda.graph.networks import check_shapes
+from pgmuda.objective import prose
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part
 from pgmuda.objective.planner import Planner
@@ -12,6 +13,7 @@ from pgmuda.objective.terms.base import Term
 from pgmuda.objective.terms.sides import (
     feature,
     features,
+    features_remark,
     require_domain,
     unbatched_network,
     written_via,
@@ -30,21 +32,38 @@ class Contrastive(Term):
         self.network, self.stages = written_via(self.call), self.options.get("via", ())
         check_shapes(self.stages, [self.model.variables[self.name]], None, self.call)
 
+    @property
+    def sees_labels(self) -> bool:
+        return False
+
     def formula(self, notation: Notation) -> str:
-        own = notation.symbol(self.name)
+        own, score = notation.symbol(self.name), notation.own("s", self)
         alike, rival = (
-            notation.call("s", own, notation.subscript(own, notation.word(word)))
+            notation.call(score, own, notation.marked(self.name, word))
             for word in ("same", "other")
         )
         rivals = notation.product([notation.over("Σ", notation.word("other")), rival])
         return self.over_rows(notation, notation.log_fraction(alike, f"({alike} + {rivals})"))
 
+    def definitions(self, notation: Notation) -> list[tuple[str, str]]:
+        pair = [notation.own("a"), notation.own("b")]
+        seen = [notation.call(notation.own("project", self), v) if self.stages else v for v in pair]
+        cosine = notation.call("cosine", *seen)
+        template = "exp(c)" if self.temperature == 1 else "exp(c / t)"
+        score = notation.maths(template, c=cosine, t=self.temperature)
+        return [(notation.call(notation.own("s", self), *pair), score)]
+
     def remark(self, notation: Notation) -> str:
-        return (
-            f"{notation.inline('s')} is the exponential of two rows' cosine similarity over "
-            f"{self.temperature:g}; it compares a row with one of the same domain, and with "
-            "those of all others."
-        )
+        same, other = (notation.inline(notation.marked(self.name, w)) for w in ("same", "other"))
+        lines = [
+            "Each row is compared with up to 256 of its batch. The mean is over its pairs with "
+            f"each {same} of its own domain, and {other} runs over those of all other domains.",
+            features_remark(notation, self.name),
+        ]
+        if self.stages:
+            name = notation.inline(notation.own("project", self))
+            lines.append(f"{name} is the network {prose.network(notation, self.stages)}.")
+        return "\n".join(lines)
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         words, value = planner.vocabulary, features(planner, self.name)

@@ -39,6 +39,10 @@ class CurriculumTerm(PredictorTerm, ABC):
     def along(self) -> str | None:
         return self.options.get("along")
 
+    @property
+    def is_refreshed(self) -> bool:
+        return self.along is not None
+
     def check(self) -> None:
         super().check()
         if self.name not in self.model.labels:
@@ -58,4 +62,9 @@ class CurriculumTerm(PredictorTerm, ABC):
         if not self.along:
             return ""
         along = notation.inline(notation.symbol(self.along))
-        return f" Domains are admitted in turn, the nearest in {along} to an admitted one first."
+        start, end = map(notation.value, self.options.get("during", DURING))
+        return (
+            f"Domains are admitted in turn, from the sources on: always the nearest to an admitted "
+            f"one, by sliced 2-Wasserstein distance in {along}. They fall due at an even pace from "
+            f"the share {start} of training to {end}, and are admitted at the next refresh."
+        )

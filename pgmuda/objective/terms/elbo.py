@@ -1,6 +1,7 @@
 """`elbo(rows, hide = y, kl = 0.1, x = 2)`: the mean of each row's own bound."""
 
 from collections import defaultdict
+from collections.abc import Set
 
 from pgmuda.graph import options as o
 from pgmuda.graph.schema import Stream
@@ -9,6 +10,7 @@ from pgmuda.objective.bound import BoundTerm, bound_symbol, derive_bound
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner, View
+from pgmuda.objective.prose import named
 from pgmuda.objective.streams import ROW_SETS, missing
 from pgmuda.objective.terms.base import Term
 from pgmuda.objective.weights import ONE, read_weight, times
@@ -43,35 +45,47 @@ class Elbo(Term):
     def hidden(self, stream: Stream) -> frozenset[str]:
         return missing(self.model, stream) | self.hide
 
-    def tempering(self, term: BoundTerm, hidden: frozenset[str]) -> t.Expr:
-        """The weight that the options put on one part of the bound."""
-        by_variable = {canonical(key): value for key, value in self.options.items()}
+    @property
+    def weights(self) -> dict[str, t.Expr]:
+        """The options that are weights, as written."""
+        options = (option for option in self.call.options if option.name.text != "hide")
+        return {canonical(option.name.text): option.value for option in options}
+
+    def written_weight(self, term: BoundTerm, hidden: frozenset[str]) -> t.Expr:
+        """The weight that the options put on one part of the bound, constants left as names."""
         observed = term.variable in self.model.pattern(hidden).observed
-        kl = ONE if observed else by_variable.get("kl", ONE)
-        own = ONE if term.variable in ("kl", "hide") else by_variable.get(term.variable, ONE)
-        return self.scope.fold(times(kl, own))
+        kl = ONE if observed else self.weights.get("kl", ONE)
+        return times(kl, ONE if term.variable == "kl" else self.weights.get(term.variable, ONE))
+
+    def tempering(self, term: BoundTerm, hidden: frozenset[str]) -> t.Expr:
+        return read_weight(self.written_weight(term, hidden), self.scope)
 
     def formula(self, notation: Notation) -> str:
-        patterns = {self.hidden(stream) for stream in self.streams}
-        seen = self.model.pattern(min(patterns)).observed if len(patterns) == 1 else None
-        given = [
-            f"{notation.expression(o.name)} = {notation.expression(o.value)}"
-            for o in self.call.options
-            if o.name.text != "hide" or seen is None
-        ]
-        return self.over_rows(notation, bound_symbol(notation, seen, given))
+        return self.over_rows(notation, self.symbol(notation, self._seen))
+
+    def symbol(self, notation: Notation, seen: Set[str] | None) -> str:
+        """The bound of the rows that have `seen`, or with None each row's own."""
+        hide = self.hide if self._seen is None else frozenset()
+        if not (self.weights or hide):
+            return bound_symbol(notation, seen)
+        word = notation.word("weighted" if self.weights else "hiding")
+        name = notation.subscript(bound_symbol(notation, None), word)
+        name = notation.apart(name, (frozenset(self.weights.items()), hide))
+        return f"{name}({notation.symbols(self.model.in_reading_order(seen))})" if seen else name
 
     def remark(self, notation: Notation) -> str:
-        sentences = []
-        if len({self.hidden(stream) for stream in self.streams}) > 1:
-            bound = notation.inline(bound_symbol(notation, None))
-            sentences.append(f"{bound} is the bound for the variables that each row has.")
-        if self.options.keys() - {"hide"}:
-            sentences.append(
-                "Within a bound, the weight kl multiplies the terms of all unobserved variables, "
-                "and a weight that is named after a variable multiplies that variable's terms."
-            )
-        return "\n".join(sentences)
+        if self._seen is not None:
+            return ""
+        but = f", other than {named(notation, self.hide)}" if self.hide else ""
+        bound = notation.inline(self.symbol(notation, None))
+        what = "weighted bound" if self.weights else "bound"
+        return f"{bound} is the {what} for the variables that each row has{but}."
+
+    @property
+    def _seen(self) -> frozenset[str] | None:
+        """What all of its rows are taken to have; None if they differ."""
+        patterns = {self.hidden(stream) for stream in self.streams}
+        return self.model.pattern(min(patterns)).observed if len(patterns) == 1 else None
 
     def prepare(self, planner: Planner) -> None:
         planner.summed |= {(stream, self.hidden(stream)) for stream in self.streams}

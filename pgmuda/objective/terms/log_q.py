@@ -5,14 +5,22 @@ Generative Models.
 """
 
 from pgmuda.graph import options as o
+from pgmuda.graph.model import Factor
 from pgmuda.graph.schema import Stream
+from pgmuda.objective.arithmetic import Written
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
-from pgmuda.objective.terms.augment import perturbed, read_augment
+from pgmuda.objective.terms.augment import (
+    perturbed,
+    perturbed_factor,
+    perturbed_remark,
+    read_augment,
+)
 from pgmuda.objective.terms.base import Term
 from pgmuda.objective.weights import ONE
 from pgmuda.syntax.diagnostics import fault
+from pgmuda.syntax.tree import Binary, Number
 
 
 class LogQ(Term):
@@ -34,9 +42,70 @@ class LogQ(Term):
         name = self.arguments[0]
         return [s for s in super().streams if name in s.labels or name not in self.model.labels]
 
+    @property
+    def sees_labels(self) -> bool:
+        return False
+
+    @property
+    def factor(self) -> Factor:
+        return self.model.predictor(self.arguments[0])
+
+    @property
+    def precision(self) -> float:
+        """Of the prior on the weights of the predictor's network; 0 where there is none."""
+        return self.options.get("prior", 0) if self.factor.stages else 0
+
     def formula(self, notation: Notation) -> str:
-        factor = self.model.predictor(self.arguments[0])
-        return self.over_rows(notation, notation.log(notation.factor(factor)))
+        fit = self.over_rows(notation, self.log_score(notation))
+        if not self.precision:
+            return fit
+        rows, weights = self._row_count(notation), self._weights(notation)
+        squares = [
+            notation.weighted(Number(precision), notation.squared_norm(symbol))
+            for symbol, precision in weights.values()
+        ]
+        total = notation.brackets(" + ".join(squares)) if squares[1:] else squares[0]
+        share = Binary("/", ONE, Binary("*", Number(2), Written(rows)))
+        return notation.braces(f"{fit} − {notation.weighted(share, total)}")
+
+    def log_score(self, notation: Notation) -> str:
+        return notation.log(perturbed_factor(notation, self.factor, self.options.get("augment")))
+
+    def remark(self, notation: Notation) -> str:
+        lines = [perturbed_remark(notation, self.factor, self.options.get("augment"))]
+        if self.precision:
+            network = f"the network of {notation.inline(notation.factor(self.factor))}"
+            weights = {key: notation.inline(w) for key, (w, _) in self._weights(notation).items()}
+            if len(weights) == 1:
+                held = f"{weights.popitem()[1]} holds the weights of {network}"
+            else:
+                held = f"{weights['direct']} holds the weights that lead straight from the inputs "
+                held += f"of {network} to its outputs, and {weights['hidden']} its other weights"
+            lines.append(f"{held}, without the biases. Their squares are a Gaussian log prior.")
+            lines.append(
+                f"{notation.inline(self._row_count(notation))} counts the {self._counted}."
+            )
+        return "\n".join(lines)
+
+    @property
+    def _counted(self) -> str:
+        if self.rows == "all":
+            return "rows"
+        return "labelled rows" if self.rows == "labelled" else f"{self.rows} rows that are scored"
+
+    def _row_count(self, notation: Notation) -> str:
+        symbol = notation.subscript("N", notation.word(self.rows))
+        return notation.apart(symbol, frozenset(self.streams))
+
+    def _weights(self, notation: Notation) -> dict[str, tuple[str, float]]:
+        """The symbol and the precision of each kind of weight that `rt.log_prior` tells apart."""
+        body = [stage for stage in self.factor.stages if stage.name != "linear" or stage.arguments]
+        skips = len(body) == 1 and body[0].name == "mlp" and body[0].options.get("skip")
+        precisions = {"hidden": self.precision} if body else {}
+        precisions |= {"direct": 1} if skips or not body else {}
+        below = {kind: notation.word(kind) if skips else "" for kind in precisions}
+        symbols = {k: notation.subscript("W", word) if word else "W" for k, word in below.items()}
+        return {k: (notation.apart(symbols[k], self.factor.key), x) for k, x in precisions.items()}
 
     def score(self, planner: Planner) -> Step:
         """The log-probability of each row's true value."""
@@ -48,10 +117,9 @@ class LogQ(Term):
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         parts = self.part(planner.mean_of(self.streams, lambda _: self.score(planner)))
-        factor, words = self.model.predictor(self.arguments[0]), planner.vocabulary
-        if self.options.get("prior") and factor.stages:
-            network = f"{words.method(factor)}_net"
-            code = f"rt.log_prior(self.{network}, {self.options['prior']}) / {{rows}}.size"
+        if self.precision:
+            network = f"{planner.vocabulary.method(self.factor)}_net"
+            code = f"rt.log_prior(self.{network}, {self.precision}) / {{rows}}.size"
             step = planner.step(code, rows=frozenset(self.streams))
             parts.append(Part(f"{self.title}: prior", step, ONE))
         return parts

@@ -32,18 +32,25 @@ class Match(CurriculumTerm):
         return if_both_sides([s for s in super().streams if s.target != (self.name in s.labels)])
 
     def formula(self, notation: Notation) -> str:
-        samples = (
-            notation.subscript(notation.symbol(self.name), notation.word(word))
-            for word in ("domain", "source")
+        samples = (notation.marked(self.name, word) for word in ("domain", "source"))
+        return notation.expect(
+            notation.word("domain"), notation.call(self._gap(notation), *samples)
         )
-        return notation.expect(notation.word("domain"), notation.call("W", *samples))
 
     def remark(self, notation: Notation) -> str:
-        return (
-            f"{notation.inline('W')} is the squared Wasserstein distance between an admitted "
-            f"target domain's {'logits' if self.is_class else 'predictions'} and the sources', "
-            "in units of the sources' spread." + self.curriculum_remark(notation)
+        outputs = "centred logits" if self.is_class else "predicted means"
+        gap = (
+            f"{notation.inline(self._gap(notation))} is 0 until a target domain is admitted. It is "
+            f"then the mean squared gap between the quantiles of its {outputs} in a batch and the "
+            "sources', each output in units of the sources' standard deviation plus 0.001."
         )
+        if count := self.options.get("neighbours", 0):
+            others = "admitted target" if count == 1 else f"{count} admitted targets"
+            gap += f" Its quantiles are first averaged with those of the nearest {others}."
+        return f"{gap}\n{self.curriculum_remark(notation)}"
+
+    def _gap(self, notation: Notation) -> str:
+        return notation.own("W", self)
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         words, neighbours = planner.vocabulary, self.options.get("neighbours", 0)

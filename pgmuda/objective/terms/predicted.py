@@ -3,6 +3,7 @@
 from abc import ABC
 from typing import ClassVar
 
+from pgmuda.graph.model import Factor
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Step
 from pgmuda.objective.planner import Planner
@@ -31,8 +32,21 @@ class PredictorTerm(Term, ABC):
             if self.model.level(self.name) != "row":
                 raise fault(f"`{self.name}` is shared by rows", span, "name a variable of each row")
 
+    @property
+    def sees_labels(self) -> bool:
+        return False
+
+    @property
+    def factor(self) -> Factor:
+        return self.model.predictor(self.name)
+
     def predictor(self, notation: Notation) -> str:
-        return notation.factor(self.model.predictor(self.name))
+        return notation.factor(self.factor)
+
+    def guessed(self, notation: Notation, letter: str, guess: str) -> str:
+        """The log-probability that the predictor, called `letter`, gives to the class `guess`."""
+        given = notation.symbols(self.factor.conditions)
+        return notation.log(notation.call(letter, notation.given(guess, given)))
 
     def prediction(self, planner: Planner) -> Step:
         """Each row's class probabilities or mean, with the labels hidden."""

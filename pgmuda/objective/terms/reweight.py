@@ -9,6 +9,7 @@ from pgmuda.graph.schema import Stream
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
+from pgmuda.objective.prose import network
 from pgmuda.objective.streams import streams_of
 from pgmuda.objective.terms.augment import read_augment
 from pgmuda.objective.terms.elbo import label
@@ -44,21 +45,32 @@ class Reweight(LogQ):
         self.clip = self.options.get("clip", CLIP)
 
     def formula(self, notation: Notation) -> str:
-        score = notation.log(notation.factor(self.model.predictor(self.arguments[0])))
-        return self.over_rows(notation, notation.product([self._ratio(notation), score]))
+        ratio = self._ratio(notation) if self._sides else ""
+        return self.over_rows(notation, notation.product([ratio, self.log_score(notation)]))
+
+    def definitions(self, notation: Notation) -> list[tuple[str, str]]:
+        if not self._sides:
+            return []
+        source, target = self._guesses(notation)
+        odds = notation.maths("min(c, max(1 / c, t / s))", c=self.clip, s=source, t=target)
+        return [(self._ratio(notation), odds)]
 
     def remark(self, notation: Notation) -> str:
+        if not self._sides:
+            return super().remark(notation)
+        judge = notation.inline(notation.own("D", self))
         return (
-            f"{notation.inline(self._ratio(notation))} is a discriminator's odds that a row is the "
-            f"target's, kept within a factor of {self.clip:g} of 1."
+            f"{super().remark(notation)}\n{notation.inline(self._ratio(notation))} is held fixed. "
+            f"{judge} is a discriminator with the network {network(notation, self.stages)}. It "
+            "maximizes its log-likelihood of a row's side, in which both sides count alike."
         )
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
-        if not (streams := if_both_sides(list(streams_of(self.model)))):
+        if not (streams := self._sides):
             return super().plan(planner, weight)
         words = planner.vocabulary
-        network = words.network(self.stages, [*map(words.space, self.reads)], ["rt.Real(1)"])
-        discriminator = words.module("discriminator_side", network)
+        code = words.network(self.stages, [*map(words.space, self.reads)], ["rt.Real(1)"])
+        discriminator = words.module("discriminator_side", code)
         logit = planner.call(discriminator, *map(planner.data, self.reads), rank="1", name="logit")
 
         def judged(stream: Stream) -> Step:
@@ -72,5 +84,15 @@ class Reweight(LogQ):
             Part(f"{self.title}: discriminator", learned, ONE, adversarial=True),
         ]
 
+    @property
+    def _sides(self) -> list[Stream]:
+        """Empty unless the data has both. Nothing is then reweighted."""
+        return if_both_sides(list(streams_of(self.model)))
+
+    def _guesses(self, notation: Notation) -> list[str]:
+        judge, given = notation.own("D", self), notation.symbols(self.reads)
+        sides = map(notation.word, ("source", "target"))
+        return [notation.call(judge, notation.given(side, given)) for side in sides]
+
     def _ratio(self, notation: Notation) -> str:
-        return notation.call("r", notation.symbols(self.reads))
+        return notation.call(notation.own("r", self), notation.symbols(self.reads))

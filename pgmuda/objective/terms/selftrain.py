@@ -10,6 +10,7 @@ from pgmuda.graph import options as o
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
+from pgmuda.objective.prose import named
 from pgmuda.objective.terms.consistency import THRESHOLD
 from pgmuda.objective.terms.curriculum import CURRICULUM, CurriculumTerm, position
 from pgmuda.objective.vocabulary import ROW, literal
@@ -39,19 +40,32 @@ class SelfTrain(CurriculumTerm):
             raise fault(message, self.call.span, "name a variable of each row")
 
     def formula(self, notation: Notation) -> str:
-        side = self.model.predictor(self.name).side
-        score = notation.log(notation.call(side, self._guess(notation)))
-        return self.over_rows(notation, notation.product([notation.word("taken"), score]))
+        if self.by:
+            classes = notation.over("Σ", notation.symbol(self.name))
+            score = notation.log(self.predictor(notation))
+            return self.over_rows(
+                notation, notation.product([classes, self._share(notation), score])
+            )
+        score = self.guessed(notation, self.factor.side, notation.marked(self.name, "given"))
+        return self.over_rows(notation, notation.scaled(notation.own("taken", self), score))
 
     def remark(self, notation: Notation) -> str:
-        guess, taken = map(notation.inline, (self._guess(notation), notation.word("taken")))
         if self.by:
-            by = notation.inline(notation.symbol(self.by))
-            source = f"the label that optimal transport on {by} carries from the nearest domain"
+            text = (
+                f"{notation.inline(self._share(notation))} is 0 until a row's domain is admitted. "
+                "It is then fixed at the class shares of the rows to which exact optimal transport "
+                f"sends the row, under squared distances in {named(notation, [self.by])}, in the "
+                "domain through which its own was admitted. Rows that no refresh reads keep 0."
+            )
         else:
-            source = f"the likeliest class, if its probability is at least {self.threshold:g}"
-        text = f"{guess} is {source}. {taken} is 1 where a row has been given one, and else 0."
-        return text + self.curriculum_remark(notation)
+            admitted = " and the row's domain is admitted" * bool(self.along)
+            guess = notation.inline(notation.marked(self.name, "given"))
+            text = (
+                f"{guess} is a row's likeliest class, "
+                f"held fixed. {notation.inline(notation.own('taken', self))} is 1 where that has a "
+                f"probability of at least {notation.value(self.threshold)}{admitted}, and else 0."
+            )
+        return f"{text}\n{self.curriculum_remark(notation)}"
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         step = self._carried(planner) if self.by else self._confident(planner)
@@ -74,5 +88,5 @@ class SelfTrain(CurriculumTerm):
             inputs.append(planner.data(self.domain))
         return planner.step(code, *inputs, name=f"selftrain_{self.name}")
 
-    def _guess(self, notation: Notation) -> str:
-        return notation.subscript(notation.symbol(self.name), notation.word("given"))
+    def _share(self, notation: Notation) -> str:
+        return notation.call(notation.own("carried", self), notation.symbol(self.name))

@@ -8,7 +8,12 @@ from pgmuda.graph import options as o
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part
 from pgmuda.objective.planner import Planner
-from pgmuda.objective.terms.augment import perturbed, read_augment
+from pgmuda.objective.terms.augment import (
+    perturbed,
+    perturbed_factor,
+    perturbed_remark,
+    read_augment,
+)
 from pgmuda.objective.terms.predicted import PredictorTerm
 from pgmuda.syntax.diagnostics import fault
 
@@ -26,14 +31,16 @@ class Sentry(PredictorTerm):
             raise fault("`sentry` needs an augmentation to vote on", self.call.span, fix)
 
     def formula(self, notation: Notation) -> str:
-        entropy = notation.entropy(self.predictor(notation))
-        return self.over_rows(notation, notation.product([notation.word("vote"), entropy]))
+        entropy = notation.entropy(perturbed_factor(notation, self.factor, self.options["augment"]))
+        return self.over_rows(notation, notation.scaled(notation.own("vote", self), entropy))
 
     def remark(self, notation: Notation) -> str:
+        vote = notation.inline(notation.own("vote", self))
         return (
-            f"{notation.inline(notation.word('vote'))} is 1 where most of {self.votes} perturbed "
-            f"copies of a row keep its likeliest class, and else {notation.inline('−1')}. "
-            "The entropy is that of the last copy on the majority's side."
+            f"{vote} is 1 where more than half of {self.votes} "
+            f"perturbed copies of a row keep its likeliest class, and else {notation.value(-1)}. "
+            "The entropy is that of the last copy on the majority's side.\n"
+            + perturbed_remark(notation, self.factor, self.options["augment"])
         )
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:

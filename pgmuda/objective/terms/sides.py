@@ -10,6 +10,7 @@ from pgmuda.graph.scope import Scope
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Step
 from pgmuda.objective.planner import Planner
+from pgmuda.objective.prose import named
 from pgmuda.objective.terms.base import Term
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
@@ -37,12 +38,30 @@ def mean_of_sides(
     return planner.step(f"({scale}{{0}} + {{1}}) / {odds + 1:g}", *means)
 
 
-def sides_formula(notation: Notation, source: str, target: str, odds: float = 1) -> str:
+def mean_over(notation: Notation, rows: str, body: str) -> str:
+    return notation.expect(notation.word(rows), body)
+
+
+def sides_formula(
+    notation: Notation,
+    source: str,
+    target: str,
+    odds: float = 1,
+    words: tuple[str, str] = ("source", "target"),
+) -> str:
     """What `mean_of_sides` computes."""
-    first = notation.expect(notation.word("source"), source)
-    second = notation.expect(notation.word("target"), target)
-    total = f"{notation.scaled('' if odds == 1 else f'{odds:g}', first)} + {second}"
-    return notation.product([notation.fraction("1", f"{odds + 1:g}"), notation.braces(total)])
+    first, second = mean_over(notation, words[0], source), mean_over(notation, words[1], target)
+    total = f"{notation.weighted(t.Number(odds), first)} + {second}"
+    return notation.weighted(t.Binary("/", t.Number(1), t.Number(odds + 1)), notation.braces(total))
+
+
+def features_remark(notation: Notation, name: str) -> str:
+    """What `features` gives, where that is not plain."""
+    if name not in notation.model.labels:
+        return ""
+    is_class = notation.model.variables[name].type.kind == "class"
+    what = "predicted probabilities" if is_class else "predicted mean"
+    return f"Where rows are compared, {named(notation, [name])} stands for its {what}."
 
 
 def features(planner: Planner, name: str) -> Step:

@@ -1,0 +1,96 @@
+"""The objective, with the definition of each symbol in it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from pgmuda.emit.bounds import BoundWriter
+from pgmuda.emit.legend import Legend
+from pgmuda.emit.members import Members
+from pgmuda.emit.parts import Display, Equation, Part, paragraph, unnumbered
+from pgmuda.objective.bound import derive_bound
+from pgmuda.objective.maximize import Weighted
+from pgmuda.objective.notation import Notation
+from pgmuda.objective.prose import in_full
+from pgmuda.objective.spec import Spec
+from pgmuda.objective.terms.elbo import Elbo
+from pgmuda.syntax import tree as t
+
+_SCHEDULES = {
+    "ramp": "min(1, max(0, (t - a) / (b - a)))",
+    "fade": "min(1, max(0, (b - t) / (b - a)))",
+    "rise": "2 / (1 + exp(-a * t)) - 1",
+}
+
+
+def objective_parts(spec: Spec, members: Members, legend: Legend) -> Iterator[Part]:
+    notation = members.notation
+    lines = [line for line in spec.objective if line.term.streams]
+    terms = [line.term for line in lines]
+    bounds = [term for term in terms if isinstance(term, Elbo)]
+    weights = [line.written for line in lines] + [
+        w for term in bounds for w in term.weights.values()
+    ]
+    schedules = _schedules(notation, weights)
+    definitions = dict.fromkeys(
+        [
+            *(pair for term in bounds for pair in _weighted_bounds(term, members)),
+            *(pair for term in terms for pair in term.definitions(notation)),
+            *schedules,
+        ]
+    )
+    total = notation.signed_sum(
+        (line.sign, notation.weighted(line.written, line.term.formula(notation))) for line in lines
+    )
+    yield "Training maximizes"
+    objective = Equation(notation.apart(notation.script("J", "J")), "=", total)
+    yield Display([objective], ends_with="," if definitions else ".")
+    if definitions:
+        yield "where"
+        yield unnumbered(*definitions)
+    yield from paragraph(
+        "Each outer expectation is a mean over the rows that it names." * notation.by_rows,
+        _drawn(spec, notation, lines),
+        *dict.fromkeys(line for term in terms for line in term.remark(notation).splitlines()),
+        f"{notation.inline(notation.own('t'))} is the share of training done." if schedules else "",
+        legend.constants(weights),
+    )
+
+
+def _weighted_bounds(term: Elbo, members: Members) -> Iterator[tuple[str, str]]:
+    """In full, so that each weight stands beside the term that it multiplies."""
+    notation, model = members.notation, term.model
+    hidden_sets = {term.hidden(stream) for stream in term.streams}
+    for pattern in model.patterns if term.weights else ():
+        if pattern.hidden in hidden_sets:
+            writer = BoundWriter(derive_bound(model, pattern), members)
+            weight = partial(term.written_weight, hidden=pattern.hidden)
+            alike = all(weight(part) == t.Number(1) for part in writer.bound.terms)
+            formula = writer.symbol() if alike else writer.formula(weight)
+            yield term.symbol(notation, pattern.observed), formula
+
+
+def _schedules(notation: Notation, weights: Sequence[t.Expr]) -> list[tuple[str, str]]:
+    values = notation.model.values
+    held = [values[name.id] for expr in weights for name in t.names_in(expr) if name.id in values]
+    found = []
+    for call in (part for expr in (*weights, *held) for part in t.walk(expr)):
+        if isinstance(call, t.Call) and call.function.text in _SCHEDULES:
+            ends = dict(zip("ab", map(notation.written, call.arguments), strict=False))
+            formula = notation.maths(_SCHEDULES[call.function.text], t=notation.own("t"), **ends)
+            found.append((notation.expression(call), formula))
+    return found
+
+
+def _drawn(spec: Spec, notation: Notation, lines: Sequence[Weighted]) -> str:
+    """Where the other terms get the latent variables that they read."""
+    model, others = spec.model, [line.term for line in lines if not isinstance(line.term, Elbo)]
+    if not (others and model.with_role("latent")):
+        return ""
+    start = "Outside the bounds, unobserved variables are drawn from the guide"
+    if not model.labels:
+        return f"{start}."
+    names = dict.fromkeys(term.call.function.text for term in others if term.sees_labels)
+    if all(term.sees_labels for term in others):
+        return f"{start}, given the labels that each row has."
+    but = f", except in {in_full([*map(notation.code, names)])}" if names else ""
+    return f"{start}, with the labels hidden{but}."

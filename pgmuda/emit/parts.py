@@ -1,0 +1,40 @@
+"""What a document is made of, before any format lays it out."""
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+
+@frozen
+class Equation:
+    left: str
+    """Empty where it carries on from the equation before."""
+    relation: str
+    right: str
+
+
+@frozen
+class Display:
+    equations: Sequence[Equation]
+    numbered: bool = True
+    ends_with: str = "."
+
+
+Part = str | Display
+"""Prose, whose only markup is that of `Notation.inline` and `Notation.code`, or equations."""
+
+
+@frozen
+class Section:
+    title: str
+    parts: Sequence[Part]
+    """Prose that follows prose is a new paragraph."""
+
+
+def unnumbered(*equations: tuple[str, str], relation: str = "=", ends_with: str = ".") -> Display:
+    return Display([Equation(left, relation, right) for left, right in equations], False, ends_with)
+
+
+def paragraph(*sentences: str) -> list[str]:
+    """The sentences that are not empty, as one part or as none."""
+    return [text] if (text := " ".join(filter(None, sentences))) else []

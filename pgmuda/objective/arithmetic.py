@@ -1,0 +1,173 @@
+"""An expression as mathematics, bracketed so that a reader gets the value that the code does.
+
+A spec's own precedence is not enough. `a * -b` is plain in a spec, but without the `*` it reads
+as a difference, and `a / b * c` is read in two ways.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from attrs import evolve, frozen
+
+from pgmuda.graph.formulas import SUMMARIES
+from pgmuda.graph.model import Variable
+from pgmuda.syntax import tree as t
+from pgmuda.syntax.printer import show
+
+if TYPE_CHECKING:
+    from pgmuda.objective.notation import Notation
+
+
+class Grip(IntEnum):
+    """How tightly some text holds together. The looser it is, the sooner it needs brackets."""
+
+    SUM = 0
+    QUOTIENT = 1
+    """Also an inner product. It can be added or negated bare, but not multiplied."""
+    PRODUCT = 2
+    POWER = 3
+    """Also a stacked fraction."""
+    ATOM = 4
+
+
+@frozen
+class Written(t.Expr):
+    """A part of an expression that is already in its notation."""
+
+    text: str
+    grip: Grip = Grip.ATOM
+    vector: bool = False
+    """Whether it may have several entries."""
+
+
+def is_vector(variable: Variable) -> bool:
+    kind, shape = variable.type.kind, variable.type.shape
+    if kind == "class":
+        return False
+    return variable.role == "input" if shape is None else shape not in ((), (1,))
+
+
+def substituted(expr: t.Expr, replace: Callable[[t.Expr], t.Expr | None]) -> t.Expr:
+    """`expr`, with each part for which `replace` gives another swapped, from left to right."""
+    if (other := replace(expr)) is not None:
+        return other
+    match expr:
+        case t.Negation(operand):
+            return t.Negation(substituted(operand, replace))
+        case t.Binary(operator, left, right):
+            return t.Binary(operator, substituted(left, replace), substituted(right, replace))
+        case t.Call(_, arguments):
+            return evolve(expr, arguments=tuple(substituted(a, replace) for a in arguments))
+    return expr
+
+
+@frozen
+class Arithmetic:
+    notation: Notation
+
+    def write(self, expr: t.Expr) -> Written:
+        notation = self.notation
+        match expr:
+            case Written():
+                return expr
+            case t.Number(value) if value < 0:
+                return self.write(t.Negation(t.Number(-value)))
+            case t.Number(value):
+                return notation.number(value)
+            case t.Text(value):
+                return Written(notation.word(value))
+            case t.Name():
+                return self._name(expr)
+            case t.Items(items, brackets):
+                listed = ", ".join(self.write(item).text for item in items)
+                return Written(brackets[0] + listed + brackets[1], vector=len(items) > 1)
+            case t.Negation(operand):
+                inner = self._within(self.write(operand), Grip.QUOTIENT)
+                return evolve(inner, text=f"−{inner.text}", grip=min(inner.grip, Grip.PRODUCT))
+            case t.Index():
+                return self._entry(expr)
+            case t.Call():
+                return self._call(expr)
+            case t.Binary(operator, left, right):
+                first, second = self.write(left), self.write(right)
+                joined = self._binary(operator, first, second)
+                return evolve(joined, vector=first.vector or second.vector)
+        return Written(show(expr))
+
+    def factor(self, expr: t.Expr) -> str:
+        """Text that can be multiplied by what follows it, and have a sign put before it."""
+        return self._within(self.write(expr), Grip.PRODUCT).text
+
+    def _within(self, part: Written, least: Grip, leads: bool = False) -> Written:
+        """Only the part that `leads` an operation may start with a bare minus sign."""
+        if part.grip >= least and (leads or not part.text.startswith("−")):
+            return part
+        return evolve(part, text=self.notation.brackets(part.text), grip=Grip.ATOM)
+
+    def _binary(self, operator: str, left: Written, right: Written) -> Written:
+        notation = self.notation
+        if operator == "^":
+            exponent = self._within(right, Grip.ATOM).text
+            base = self._within(left, Grip.ATOM).text
+            return Written(notation.power(base, right.text, exponent), Grip.POWER)
+        if operator == "/" and notation.stacks(left.text, right.text):
+            return Written(notation.fraction(left.text, right.text), Grip.POWER)
+        if operator in "*/":
+            first = self._within(left, Grip.PRODUCT, leads=True).text
+            second = self._within(right, Grip.POWER).text
+            if operator == "/":
+                return Written(f"{first} / {second}", Grip.QUOTIENT)
+            entrywise = left.vector and right.vector
+            product = f"{first} ⊙ {second}" if entrywise else notation.scaled(first, second)
+            return Written(product, Grip.PRODUCT)
+        sign = "−" if operator == "-" else operator
+        return Written(f"{left.text} {sign} {self._within(right, Grip.QUOTIENT).text}", Grip.SUM)
+
+    def _name(self, name: t.Name) -> Written:
+        notation, model = self.notation, self.notation.model
+        if variable := model.variables.get(name.id):
+            vector = variable.type.kind != "class" and variable.type.shape not in ((), (1,))
+        elif name.id in model.values:
+            vector = self.write(model.values[name.id]).vector
+        else:
+            return Written(notation.free_name(name))
+        return Written(notation.symbol(name.id), notation.grip(name.id), vector)
+
+    def _entry(self, expr: t.Index) -> Written:
+        variables = self.notation.model.variables
+        base = self._within(self.write(expr.base), Grip.ATOM)
+        indices = [self.write(index).text for index in expr.indices]
+        table = variables.get(expr.base.id)
+        choosers = [variables[n.id] for n in t.names_in(expr)[1:] if n.id in variables]
+        if table and table.type.shape:
+            # A class picks a whole member of a plate that it is not in itself.
+            member = any(table.plates - chooser.plates for chooser in choosers)
+            vector = table.type.shape[0 if member else len(indices) :] not in ((), (1,))
+        else:
+            vector = table is not None
+        return Written(self.notation.entry(base.text, indices, vector), vector=vector)
+
+    def _call(self, call: t.Call) -> Written:
+        notation, name = self.notation, call.function.text
+        match name, call.arguments:
+            case "sum", (t.Binary("*", left, right),) if self._are_vectors(left, right):
+                return notation.inner(self.factor(left), self.factor(right))
+        parts = [self.write(argument) for argument in call.arguments]
+        named = [f"{notation.word(o.name.text)} = {self.write(o.value).text}" for o in call.options]
+        written = notation.function(name, *(part.text for part in parts), *named)
+        vector = name not in SUMMARIES and any(part.vector for part in parts)
+        return evolve(written, vector=vector or name in notation.model.stages)
+
+    def _are_vectors(self, *exprs: t.Expr) -> bool:
+        """Whether each is one symbol that certainly stands for a vector."""
+        variables = self.notation.model.variables
+        return all(
+            isinstance(expr, t.Name)
+            and expr.id in variables
+            and is_vector(variables[expr.id])
+            and self.notation.grip(expr.id) is Grip.ATOM
+            for expr in exprs
+        )
