@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve, frozen
 
-from pgmuda.graph.formulas import SUMMARIES
+from pgmuda.graph.functions import SUMMARIES
 from pgmuda.graph.model import Variable
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.printer import show
