@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pgmuda.api.model import Model, load, parse
     from pgmuda.api.notebook import load_ipython_extension
     from pgmuda.api.run import Run, load_run
+    from pgmuda.data.load import DataWarning
     from pgmuda.errors import DataError, PgmudaError, TrainingError
     from pgmuda.graph.families import Family, Parameter, register_family
     from pgmuda.graph.networks import register_network
@@ -24,6 +25,7 @@ _HOMES = {
     "api.model": ("Model", "load", "parse"),
     "api.notebook": ("load_ipython_extension",),
     "api.run": ("Run", "load_run"),
+    "data.load": ("DataWarning",),
     "errors": ("DataError", "PgmudaError", "TrainingError"),
     "graph.families": ("Family", "Parameter", "register_family"),
     "graph.networks": ("register_network",),
@@ -35,6 +37,7 @@ _HOMES = {
 
 __all__ = [
     "DataError",
+    "DataWarning",
     "Family",
     "Model",
     "PGMClassifier",

@@ -1,15 +1,17 @@
 """`metrics.json`: a trained model's scores beside the baseline's, its bound and its signs."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from pgmuda.analysis.baseline import linear_baseline
 from pgmuda.analysis.clusters import clusters_in_use
 from pgmuda.analysis.evidence import plain_bound
+from pgmuda.analysis.other_labels import estimate_given_others
 from pgmuda.analysis.prediction import estimate, point
 from pgmuda.analysis.scores import metric_of, score
 from pgmuda.analysis.signs import FEWEST_JUDGED_STEPS, signs
-from pgmuda.data.dataset import Dataset
+from pgmuda.data.dataset import Dataset, Exam
 from pgmuda.data.origin import Fresh
 from pgmuda.data.split import is_known
 from pgmuda.errors import DataError, TrainingError
@@ -35,6 +37,7 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
             "linear": theirs,
             "signs": signs(dataset, label, own, baseline),
         }
+    _add_scores_given_others(by_label, trained, exam, dataset.codec.domains)
     elbo, error = plain_bound(trained, dataset.train)
     if not math.isfinite(elbo):
         raise TrainingError("the trained model's bound is not finite. Try a lower learning rate.")
@@ -73,7 +76,21 @@ def measure_fresh(trained: Trained, fresh: Fresh) -> dict[str, Any]:
     for label, own in estimate(trained, exam.rows, fresh.domains).items():
         kind = model.variables[label].type.kind
         by_label[label] = score(exam, label, kind, point(trained, label, own), fresh.domains)
+    _add_scores_given_others(by_label, trained, exam, fresh.domains)
     return _flattened(by_label)
+
+
+def _add_scores_given_others(
+    by_label: dict[str, dict[str, Any]], trained: Trained, exam: Exam, domains: Sequence[str]
+) -> None:
+    """The main scores hide every label, as a target does. These are of what `predict` gives."""
+    if len(by_label) > 1:
+        for label, own in estimate_given_others(trained, exam, domains)[0].items():
+            kind, predicted = (
+                trained.spec.model.variables[label].type.kind,
+                point(trained, label, own),
+            )
+            by_label[label]["given_other_labels"] = score(exam, label, kind, predicted, domains)
 
 
 def _flattened(by_label: dict[str, dict[str, Any]]) -> dict[str, Any]:

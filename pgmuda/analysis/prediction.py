@@ -1,6 +1,6 @@
 """What a trained model says of some rows, those of unseen domains included."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +9,11 @@ from attrs import evolve, frozen
 from numpy.typing import NDArray
 
 from pgmuda.data.dataset import Rows
+from pgmuda.emit.pyro.terms import predict_method_name
 from pgmuda.errors import DataError
 from pgmuda.graph.model import Factor
 from pgmuda.objective.plan import Step, in_order
-from pgmuda.objective.planner import Planner
+from pgmuda.objective.planner import Planner, View
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.vocabulary import ROW, Vocabulary
 from pgmuda.runtime import Mixture, Recenter
@@ -34,10 +35,15 @@ def estimate(
     rows: Rows,
     domains: Sequence[str] = (),
     method: Literal["predict", "infer"] = "predict",
+    given: Mapping[str, NDArray[Any]] | None = None,
 ) -> dict[str, Estimate]:
-    """The labels (`predict`) or all other unknowns (`infer`). `domains` names `rows.domain`."""
+    """The labels (`predict`) or all other unknowns (`infer`). `domains` names `rows.domain`.
+
+    With `given`, the encoded values of some labels, the other labels are predicted from them.
+    """
     model, seen = trained.spec.model, len(trained.manifest.codec.domains)
-    planner, steps = plan_beliefs(trained.spec, method)
+    hidden = frozenset(model.labels).difference(given or ())
+    planner, steps = plan_beliefs(trained.spec, method, hidden)
     strange = (rows.domain < 0) | (rows.domain >= seen)
     if strange.any():
         if model.domain and planner.data(model.domain) in steps:
@@ -45,7 +51,9 @@ def estimate(
         else:
             rows = evolve(rows, domain=np.where(strange, 0, rows.domain))
     draws = DRAWS if any(not axis.variable for step in steps for axis in step.axes) else 1
-    found = beliefs(trained.module, Store(rows, model, trained.device), method, draws=draws)
+    store = Store(evolve(rows, values={**rows.values, **(given or {})}), model, trained.device)
+    name = predict_method_name(trained.spec, hidden) if given else method
+    found = beliefs(trained.module, store, name, draws=draws)
     return {
         name: Estimate(
             belief.mean.cpu().numpy(),
@@ -55,15 +63,19 @@ def estimate(
     }
 
 
-def plan_beliefs(spec: Spec, method: Literal["predict", "infer"]) -> tuple[Planner, list[Step]]:
+def plan_beliefs(
+    spec: Spec, method: Literal["predict", "infer"], hidden: frozenset[str] | None = None
+) -> tuple[Planner, list[Step]]:
     """The steps behind an estimate. Raises if the guide serves only the training rows."""
     model = spec.model
-    wanted = model.labels if method == "predict" else model.with_role("latent", "deterministic")
     planner = Planner(Vocabulary(model), spec.settings, "predict")
+    view = planner.blind if hidden is None else View(hidden)
+    labels = [name for name in model.labels if name in view.hidden]
+    wanted = labels if method == "predict" else model.with_role("latent", "deterministic")
     steps = in_order(
-        planner.value(name, planner.blind)
+        planner.value(name, view)
         if model.variables[name].definition
-        else planner.predictive(name, planner.blind)
+        else planner.predictive(name, view)
         for name in wanted
     )
     if planner.data(ROW) in steps:

@@ -29,7 +29,8 @@ def by_label(metrics: Metrics) -> Mapping[str, Metrics]:
 def score_table(label: str, scores: Metrics, targets: Collection[str], protocol: str) -> ScoreTable:
     accuracy = scores["metric"] == "accuracy"
     title = f"{label} {'accuracy, %' if accuracy else 'squared error'}".strip()
-    columns = {"model": scores} | ({"linear": scores["linear"]} if scores.get("linear") else {})
+    beside = {"linear": "linear", "given_other_labels": "model, given other labels"}
+    columns = {"model": scores} | {name: scores[k] for k, name in beside.items() if scores.get(k)}
 
     def row(title: str, key: str, name: str | None = None) -> list[str]:
         values = (

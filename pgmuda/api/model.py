@@ -17,6 +17,7 @@ from pgmuda.objective.bound import Bound
 from pgmuda.objective.spec import Spec, read_slots, read_spec
 from pgmuda.syntax.names import canonical
 from pgmuda.syntax.source import Source
+from pgmuda.terminal import visible
 
 if TYPE_CHECKING:
     from pgmuda.api.run import Run
@@ -57,7 +58,8 @@ class Model:
         from pgmuda.objective.notation import Notation
 
         model = self.spec.model
-        return f"<Model {model.name}: {' '.join(map(Notation(model).factor, model.p.values()))}>"
+        factors = " ".join(map(Notation(model).factor, model.p.values()))
+        return visible(f"<Model {model.name}: {factors}>")
 
     def _ipython_display_(self) -> None:
         from IPython.display import SVG, Markdown, display

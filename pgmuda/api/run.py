@@ -1,6 +1,9 @@
 """A finished run."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +11,20 @@ import numpy as np
 from attrs import evolve, frozen
 from numpy.typing import NDArray
 
+from pgmuda import terminal
 from pgmuda.analysis.indices import Indices, domain_indices
 from pgmuda.analysis.metrics import measure, measure_fresh
+from pgmuda.analysis.other_labels import estimate_given_others
 from pgmuda.analysis.prediction import estimate, prediction_columns
 from pgmuda.api.generation import Generated, sampled, translated
 from pgmuda.api.inputs import as_request
 from pgmuda.data.dataset import Dataset, Exam
-from pgmuda.data.load import Fresh, reload
+from pgmuda.data.load import DataWarning, Fresh, reload
 from pgmuda.data.sources.arrays import is_frame
 from pgmuda.data.tabular.domains import named_domains
+from pgmuda.data.write import data_files
 from pgmuda.errors import DataError, PgmudaError
-from pgmuda.files import replacing
+from pgmuda.outputs import check_output, write_output
 from pgmuda.training.compiled import Module
 from pgmuda.training.devices import choose_device
 from pgmuda.training.folder import METRICS, REPORT, Folder
@@ -66,7 +72,10 @@ class Run:
     def read(self, data: Any, *, as_domain: str | int | None = None, **options: Any) -> Fresh:
         """New data, encoded as the training data was."""
         codec = self.trained.manifest.codec
-        fresh = data if isinstance(data, Fresh) else reload(as_request(data, **options), codec)
+        fresh = data
+        if not isinstance(data, Fresh):
+            fresh = reload(as_request(data, **options), codec)
+            _warn(fresh.notes)
         if as_domain is None:
             return fresh
         (name,) = named_domains([str(as_domain)], codec.file_prefix, codec.domains, "--as-domain")
@@ -81,12 +90,14 @@ class Run:
     def predict(self, data: Any, **options: Any) -> Any:
         """`prediction`, with `probability_<class>` or `spread`, in your own labels and units.
 
+        With several labels, each is predicted from the others that a row has, too.
         A data frame gives a data frame with the same index; anything else gives arrays by name.
         """
         if not self.trained.spec.model.labels:
             raise PgmudaError("this model has no label to predict; add one, as in `z → y`")
         fresh = self.read(data, **options)
-        found = estimate(self.trained, fresh.exam.rows, fresh.domains)
+        found, notes = estimate_given_others(self.trained, fresh.exam, fresh.domains)
+        _warn(notes)
         columns = prediction_columns(self.trained, found)
         if not is_frame(data):
             return columns
@@ -166,7 +177,7 @@ class Run:
         data: Any = None,
         *,
         data_dir: Path | None = None,
-        tell: Callable[[str], None] = print,
+        tell: Callable[[str], None] = terminal.tell,
         **options: Any,
     ) -> Path:
         """Write one HTML file: `path`, or else `report.html` in the run's folder, or here.
@@ -180,6 +191,12 @@ class Run:
         path = Path(path or (self.path or Path()) / REPORT)
         if path.suffix.lower() != ".html":
             raise PgmudaError(f"a report is an HTML file; end the name of {path} in .html")
+        inputs = list(self.trained.manifest.files)
+        if isinstance(data, Fresh):
+            inputs += data.origin.files
+        elif data is not None:
+            inputs += data_files(as_request(data, data_dir=data_dir, **options))
+        check_output(path, inputs)
         examined = None
         summary: tuple[str, ...] = (_NO_DATA,)
         if data is not None:
@@ -195,9 +212,7 @@ class Run:
             except DataError as error:
                 tell(f"The report leaves out the plots of rows, since {error}")
         page = report_page(self.trained, self.metrics, self.history, examined, summary)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            draft.write_bytes(page.encode())
+        write_output(path, page, inputs)
         return path
 
     def save(self, path: str | Path) -> Path:
@@ -214,11 +229,21 @@ class Run:
         folder.write_json(METRICS, self.metrics)
 
 
+def _warn(notes: Iterable[str]) -> None:
+    """From the caller's own line, however deep in pgmuda the note arose."""
+    package, frame, level = str(Path(__file__).parents[1]), inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(package + os.sep):
+        frame, level = frame.f_back, level + 1
+    for note in notes:
+        warnings.warn(note, DataWarning, stacklevel=level)
+
+
 def load_run(path: str | Path, device: str | None = None, trust: bool = False) -> Run:
     """Open a run folder. Nothing in it is executed.
 
     `trust` lets a run that was trained elsewhere import what its spec's `python(...)` names.
     """
-    folder = Folder(Path(path))
+    # A link such as runs/latest may point at another run by the time that this one is used.
+    folder = Folder(Path(path).resolve() if Path(path).is_symlink() else Path(path))
     trained = open_trained(folder.path, choose_device(device), trust)
     return Run(trained, folder.read_json(METRICS), folder.read_history(), folder.path)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from attrs import evolve
 
 from pgmuda.emit.plain_text import aligned
+from pgmuda.emit.reach import far_factors, squashed_factors
 from pgmuda.graph.model import Factor, Model, Plate, Variable
 from pgmuda.graph.networks import StageDefaults, read_pipeline, with_stage_defaults
 from pgmuda.graph.scope import Scope
@@ -44,6 +45,7 @@ def _text(spec: Spec, derived: Mapping[str, Factor]) -> str:
         _bindings(_full_nets(model), "net "),
         _block("maximize", [show(line) for line in full_objective(spec)]),
         _block("train", aligned([key, f"= {value}"] for key, value in full_settings(spec))),
+        _remarks(spec),
         _block("diagram", _bindings(model.diagram)),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
@@ -208,6 +210,20 @@ def _keeps_guides(spec: Spec, derived: Mapping[str, Factor]) -> bool:
     except SpecError:
         return False
     return guides(expanded.model) == guides(spec.model)
+
+
+def _remarks(spec: Spec) -> list[str]:
+    """What the generated code does to some factors, and no line of a spec says."""
+    far = far_factors(spec) if spec.settings.far == "grow" else []
+    remarks = {
+        "Steps grow, by `far`, for": far if spec.settings.optimizer.name == "adam" else [],
+        "Reads its parents through asinh, without a gradient": squashed_factors(spec),
+    }
+    return [
+        f"# {remark}: {', '.join(dict.fromkeys(f'{f.side}({f.child})' for f in factors))}."
+        for remark, factors in remarks.items()
+        if factors
+    ]
 
 
 def _factors(model: Model, factors: Iterable[Factor]) -> list[str]:

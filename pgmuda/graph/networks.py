@@ -236,14 +236,14 @@ _CONV = {
     "average": o.flag,
 }
 _DECONV = {"out": _off_or("none", "sigmoid"), "up": o.choice("nearest", "transpose")}
-_PRETRAINED = {"pretrained": o.flag, "freeze": o.flag}
+_PRETRAINED = {"pretrained": o.flag, "freeze": o.flag, "preprocess": o.flag}
 _DEFAULTS = {
     "linear": {"init": "default"},
     "mlp": {"act": "silu", "norm": "none", "dropout": "0", "skip": "false"},
     "conv": {"act": "leaky_relu", "norm": "none", "dropout": "0", "join": "early", "down": "max"}
     | {"normalize": "false", "average": "false"},
     "deconv": {"act": "leaky_relu", "norm": "none", "out": "none", "up": "nearest"},
-    "torchvision": {"pretrained": "false", "freeze": "false"},
+    "torchvision": {"pretrained": "false", "freeze": "false", "preprocess": "true"},
 }
 
 for _name, _class, _signature in (

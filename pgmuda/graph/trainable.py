@@ -34,4 +34,10 @@ def row_plate(model: Model) -> str:
             message = f"`{variable.name}` is read from rows of data, but lies outside their plate"
             faults.add(message, variable.span, "declare it inside the plate")
     faults.raise_any()
+    for factor in model.p.values():
+        own = model.variables[factor.child].plates
+        for parent in (name for name in factor.parents if model.variables[name].plates - own):
+            message = f"training cannot pick one member of the plate of `{parent}`"
+            faults.add(message, factor.span, _SCOPE + "fold the plate into the variable's shape")
+    faults.raise_any()
     return next(iter(rows - outer))

@@ -8,6 +8,7 @@ from pgmuda.graph import options as o
 from pgmuda.graph.model import Model
 from pgmuda.graph.networks import is_image
 from pgmuda.graph.scope import Scope
+from pgmuda.objective.predictors import untrained_given_others, untrained_predictors
 from pgmuda.objective.terms import TERMS, Term
 from pgmuda.objective.weights import ONE, SCHEDULES, read_weight, times
 from pgmuda.syntax import tree as t
@@ -51,34 +52,21 @@ def objective_lines(model: Model) -> list[t.Expr]:
     return lines
 
 
-def untrained_predictors(model: Model) -> list[str]:
-    """The labels whose prediction uses a `q` factor that the labelled bound does not."""
-    if not model.patterns:
-        return []
-    labelled, blind = model.patterns[0].guide, model.patterns[-1].guide
-    found = []
-    for label in model.labels:
-        factors = [model.predictor(label)]
-        for factor in factors:
-            above = [blind.get(name) or model.p.get(name) for name in model.roots(factor.parents)]
-            unknown = [f for f in above if f and f.child not in model.patterns[-1].observed]
-            factors += [f for f in unknown if f not in factors]
-        if any(f.side == "q" and labelled.get(f.child) != f for f in factors):
-            found.append(label)
-    return found
-
-
 def _default(model: Model) -> list[t.Expr]:
     # The bound's pull on a predictor grows with the size of the inputs, so the label's must too.
     size = sum(model.variables[n].type.size for n in model.with_role("input"))
     weight = t.Number(max(200, min(size, 1000)))
     images = any(is_image(model.variables[name]) for name in model.with_role("input"))
     lines: list[t.Expr] = [t.Name("elbo")]
-    for name in untrained_predictors(model):
+    alone = ((name, ()) for name in untrained_predictors(model))
+    for name, others in (*alone, *untrained_given_others(model)):
         # A learned scale sharpens as the fit improves, so a number needs the stronger prior.
         precision = t.Number(7 if model.variables[name].type.kind == "class" else 25)
         prior = () if images else (t.Binding(t.Name("prior"), precision),)
-        lines.append(times(weight, t.Call(t.Name("log q"), (t.Name(name),), prior)))
+        names = tuple(map(t.Name, others))
+        listed = names[0] if len(names) == 1 else t.Items(names)
+        given = (t.Binding(t.Name("given"), listed),) if names else ()
+        lines.append(times(weight, t.Call(t.Name("log q"), (t.Name(name),), (*given, *prior))))
     return lines
 
 

@@ -12,7 +12,8 @@ from pgmuda.graph.layers import read_layers
 from pgmuda.graph.model import Factor, Model, Pattern
 from pgmuda.graph.networks import is_image
 from pgmuda.graph.scope import mentioned
-from pgmuda.objective.maximize import objective_lines, untrained_predictors
+from pgmuda.objective.maximize import objective_lines
+from pgmuda.objective.predictors import untrained_predictors
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.streams import streams_of
 from pgmuda.objective.terms.elbo import Elbo

@@ -31,7 +31,7 @@ STAGE_DEFAULTS = {
     "conv": {"act": "leaky_relu", "norm": "none", "dropout": "0", "join": "early", "down": "max"}
     | {"normalize": "false", "average": "false"},
     "deconv": {"act": "leaky_relu", "norm": "none", "out": "none", "up": "nearest"},
-    "torchvision": {"pretrained": "false", "freeze": "false"},
+    "torchvision": {"pretrained": "false", "freeze": "false", "preprocess": "false"},
 }
 """These never change. An option that a stage gains is added with the value that it had then."""
 

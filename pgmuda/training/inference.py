@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -39,7 +38,7 @@ def seeded(module: Module, device: torch.device, seed: int) -> Iterator[None]:
 def beliefs(
     module: Module,
     store: Store,
-    method: Literal["predict", "infer"],
+    method: str,
     index: Tensor | None = None,
     draws: int = DRAWS,
 ) -> dict[str, Belief]:

@@ -98,7 +98,8 @@ class Manifest:
         stored = folder.read_manifest()
         try:
             types = {
-                name: Type(kind, tuple(shape)) for name, (kind, shape) in stored["types"].items()
+                name: Type(kind, tuple(map(int, shape)))
+                for name, (kind, shape) in stored["types"].items()
             }
             streams = tuple(
                 Stream(target, frozenset(labels)) for target, labels in stored["streams"]
@@ -125,7 +126,7 @@ class Manifest:
 def _slot(stored: dict[str, Any]) -> Slot:
     declared = stored["declared"]
     if declared:
-        declared = Type(declared["kind"], declared["shape"] and tuple(declared["shape"]))
+        declared = Type(declared["kind"], declared["shape"] and tuple(map(int, declared["shape"])))
     return Slot(**stored | {"declared": declared})
 
 

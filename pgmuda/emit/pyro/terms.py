@@ -7,7 +7,7 @@ from pgmuda.emit.pyro.steps import write_steps
 from pgmuda.objective.bound import Bound
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
-from pgmuda.objective.planner import Planner
+from pgmuda.objective.planner import Planner, View
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.terms.elbo import per_row
 from pgmuda.objective.training_plan import TrainingPlan
@@ -64,13 +64,27 @@ def bound_methods(spec: Spec, words: Vocabulary) -> list[str]:
     return lines
 
 
+def predict_method_name(spec: Spec, hidden: frozenset[str]) -> str:
+    """The method that predicts the `hidden` labels from the data and the other labels."""
+    if len(hidden) == len(spec.model.labels):
+        return "predict"
+    names = Namespace()
+    methods = {bound.pattern.hidden: names.fresh(f"predict {bound.name}") for bound in spec.bounds}
+    return methods[hidden]
+
+
 def belief_methods(spec: Spec, words: Vocabulary) -> list[str]:
-    model = spec.model
+    model, blind, lines = spec.model, frozenset(spec.model.labels), []
+    for pattern in model.patterns[:0:-1]:
+        hidden = [name for name in model.labels if name in pattern.hidden]
+        doc = "Each label, averaged over the guide."
+        if pattern.hidden != blind:
+            doc = f"The same for a row that lacks only {', '.join(hidden)}."
+        name = predict_method_name(spec, pattern.hidden)
+        lines += _beliefs(name, doc, hidden, View(pattern.hidden), spec, words)
     unknown = model.with_role("latent", "deterministic")
-    return [
-        *_beliefs("predict", "Each label, averaged over the guide.", model.labels, spec, words),
-        *_beliefs("infer", "Each other unknown, with the labels hidden.", unknown, spec, words),
-    ]
+    doc = "Each other unknown, with the labels hidden."
+    return lines + _beliefs("infer", doc, unknown, View(blind), spec, words)
 
 
 def _terms(
@@ -83,19 +97,19 @@ def _terms(
 
 
 def _beliefs(
-    name: str, doc: str, wanted: Sequence[str], spec: Spec, words: Vocabulary
+    name: str, doc: str, wanted: Sequence[str], view: View, spec: Spec, words: Vocabulary
 ) -> list[str]:
     if not wanted:
         return []
     planner = Planner(words, spec.settings, "predict")
-    body, values = write_steps([_belief(planner, variable) for variable in wanted], words)
+    body, values = write_steps([_belief(planner, variable, view) for variable in wanted], words)
     entries = [f"{literal(key)}: {value}," for key, value in zip(wanted, values, strict=True)]
     signature = f"{name}(self, batch: rt.Batch, draws: rt.Draws) -> dict[str, rt.Belief]"
     return method(signature, doc, [*body, "return {", *indented(entries), "}"])
 
 
-def _belief(planner: Planner, name: str) -> Step:
-    variable, view = planner.model.variables[name], planner.blind
+def _belief(planner: Planner, name: str, view: View) -> Step:
+    variable = planner.model.variables[name]
     value = planner.value(name, view) if variable.definition else planner.prediction(name, view)
     rank = f", rank={value.rank}" if value.rank != "1" else ""
     mean = planner.expectation(value)

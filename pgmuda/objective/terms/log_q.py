@@ -1,8 +1,12 @@
-"""`log q(y)`: how well an observed variable is predicted when the labels are hidden.
+"""`log q(y)`: how well an observed variable is predicted when it is hidden.
 
 This is the classification term of Kingma et al. (2014), Semi-supervised Learning with Deep
 Generative Models.
 """
+
+from functools import partial
+
+from attrs import evolve
 
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Factor
@@ -18,13 +22,17 @@ from pgmuda.objective.terms.augment import (
     read_augment,
 )
 from pgmuda.objective.terms.base import Term
+from pgmuda.objective.terms.elbo import label
 from pgmuda.objective.weights import ONE
 from pgmuda.syntax.diagnostics import fault
+from pgmuda.syntax.printer import show
 from pgmuda.syntax.tree import Binary, Number
 
 
 class LogQ(Term):
-    signature = o.Signature({"augment": read_augment, "prior": o.number(0)}, o.variable, 1, 1)
+    signature = o.Signature(
+        {"given": o.several(label), "augment": read_augment, "prior": o.number(0)}, o.variable, 1, 1
+    )
 
     def check(self) -> None:
         variable, span = self.model.variables[self.arguments[0]], self.call.arguments[0].span
@@ -34,13 +42,30 @@ class LogQ(Term):
         if variable.role != "label" and variable.name not in self.model.q:
             fix = f"add one, as in `q {{ z → {variable.name} }}`"
             raise fault(f"`{variable.name}` has no factor in `q`", span, fix)
+        if self.given and variable.name not in self.hidden:
+            fix = "name a label first, and only other labels in `given`"
+            raise fault(f"`{variable.name}` cannot be predicted given these labels", span, fix)
         if self.rows == "all" and variable.role == "label":
             self.rows = "labelled"
 
     @property
+    def given(self) -> frozenset[str]:
+        return frozenset(self.options.get("given", ()))
+
+    @property
+    def hidden(self) -> frozenset[str]:
+        """The pattern whose guide makes the prediction."""
+        return frozenset(self.model.labels) - self.given
+
+    @property
+    def title(self) -> str:
+        given = tuple(option for option in self.call.options if option.name.text == "given")
+        return show(evolve(self.call, options=given))
+
+    @property
     def streams(self) -> list[Stream]:
-        name = self.arguments[0]
-        return [s for s in super().streams if name in s.labels or name not in self.model.labels]
+        needed = self.given | ({self.arguments[0]} & set(self.model.labels))
+        return [stream for stream in super().streams if needed <= stream.labels]
 
     @property
     def sees_labels(self) -> bool:
@@ -48,7 +73,7 @@ class LogQ(Term):
 
     @property
     def factor(self) -> Factor:
-        return self.model.predictor(self.arguments[0])
+        return self.model.predictor(self.arguments[0], self.hidden)
 
     @property
     def precision(self) -> float:
@@ -73,6 +98,8 @@ class LogQ(Term):
 
     def remark(self, notation: Notation) -> str:
         lines = [perturbed_remark(notation, self.factor, self.options.get("augment"))]
+        if any(map(self._other_labels, self.streams)):
+            lines.append("A term that scores a label reads the row's other labels all the same.")
         if self.precision:
             network = f"the network of {notation.inline(notation.factor(self.factor))}"
             weights = {key: notation.inline(w) for key, (w, _) in self._weights(notation).items()}
@@ -107,16 +134,21 @@ class LogQ(Term):
         symbols = {k: notation.subscript("W", word) if word else "W" for k, word in below.items()}
         return {k: (notation.apart(symbols[k], self.factor.key), x) for k, x in precisions.items()}
 
-    def score(self, planner: Planner) -> Step:
-        """The log-probability of each row's true value."""
+    def _other_labels(self, stream: Stream) -> frozenset[str]:
+        """A label is scored on the true values of the others, as in the chain rule."""
         name = self.arguments[0]
-        predictive = planner.predictive(name, perturbed(planner, self.options.get("augment")))
-        note = planner.notation.log(planner.notation.factor(self.model.predictor(name)))
-        code, truth = "{0}.log_prob({1})", planner.data(name)
-        return planner.step(code, predictive, truth, name=f"log_q_{name}", note=note)
+        return stream.labels - {name} if name in self.model.labels else frozenset()
+
+    def score(self, planner: Planner, stream: Stream) -> Step:
+        """The log-probability of each row's true value."""
+        name, view = self.arguments[0], perturbed(planner, self.options.get("augment"))
+        view = evolve(view, hidden=self.hidden, given=self._other_labels(stream) - self.given)
+        note = planner.notation.log(planner.notation.factor(self.factor))
+        inputs = planner.predictive(name, view), planner.data(name)
+        return planner.step("{0}.log_prob({1})", *inputs, name=f"log_q_{name}", note=note)
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
-        parts = self.part(planner.mean_of(self.streams, lambda _: self.score(planner)))
+        parts = self.part(planner.mean_of(self.streams, partial(self.score, planner)))
         if self.precision:
             network = f"{planner.vocabulary.method(self.factor)}_net"
             code = f"rt.log_prior(self.{network}, {self.precision}) / {{rows}}.size"

@@ -77,10 +77,13 @@ class Reweight(LogQ):
             return planner.step(f"rt.side_score({{0}}, target={stream.target})", logit)
 
         ratio = planner.step(f"rt.importance({{0}}, clip={self.clip:g})", logit, name="importance")
-        weighted = planner.step("{0} * {1}", ratio, self.score(planner))
+
+        def weighted(stream: Stream) -> Step:
+            return planner.step("{0} * {1}", ratio, self.score(planner, stream))
+
         learned = mean_of_sides(planner, streams, judged)
         return [
-            *self.part(planner.mean_of(self.streams, lambda _: weighted)),
+            *self.part(planner.mean_of(self.streams, weighted)),
             Part(f"{self.title}: discriminator", learned, ONE, adversarial=True),
         ]
 
