@@ -16,6 +16,14 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a GPU")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_folder(tmp_path_factory):
+    """A run notes its data's full path in the user's state folder, which tests must not fill."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of real data sets. Tests that ask for it skip without one."""

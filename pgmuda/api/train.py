@@ -17,7 +17,6 @@ from pgmuda.api.run import Run, load_run
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request
 from pgmuda.data.pairing import pair
-from pgmuda.emit.expand import expand
 from pgmuda.errors import PgmudaError, TrainingError
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.source import Source
@@ -27,7 +26,7 @@ from pgmuda.training.loop import Log, run_loop
 from pgmuda.training.manifest import Manifest
 from pgmuda.training.memory import HOST, enough_memory, require_room
 from pgmuda.training.randomness import own_random
-from pgmuda.training.trained import Trained, describe, stored_spec
+from pgmuda.training.trained import Trained, describe, is_same_training, stored_spec
 from pgmuda.training.trainer import Trainer
 
 LAST_GOOD = "last-good"
@@ -218,7 +217,7 @@ def _require_same(folder: Folder, spec: Spec, manifest: Manifest) -> None:
     same = {
         "data": stored.fingerprint == manifest.fingerprint,
         "seed": stored.seed == manifest.seed,
-        "spec or settings": expand(stored_spec(folder, stored)) == expand(spec),
+        "spec or settings": is_same_training(stored_spec(folder, stored), spec),
     }
     if changed := [what for what, equal in same.items() if not equal]:
         raise PgmudaError(

@@ -39,7 +39,8 @@ class Optimizer:
         self.moments = {"step": dict(zip(self.parameters, self.counts, strict=True))}
         kinds = ["exp_avg", "exp_avg_sq"] if choice.name == "adam" else ["momentum_buffer"]
         self.moments |= {kind: {p: torch.zeros_like(p) for p in self.parameters} for kind in kinds}
-        self.strides = Strides(module.modules() if choice.name == "adam" else (), choice.lr)
+        grows = choice.name == "adam" and settings.far == "grow"
+        self.strides = Strides(module.modules() if grows else (), choice.lr)
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []
         self._masks: dict[tuple[bool, ...], Tensor] = {}
 

@@ -151,6 +151,14 @@ def test_a_shipped_spec_is_captured_and_its_run_reads_alike_on_the_cpu(
     torch.testing.assert_close(generator_states(CUDA), before)
 
 
+def test_training_on_the_cpu_leaves_the_cards_generator_alone():
+    torch.rand(1, device=CUDA)
+    before = generator_states(CUDA)
+    model = pgmuda.parse("latent z : real[2]\nz → x via linear")
+    model.fit("moons", steps=2, seed=5, device="cpu", verbose=False).sample(2, seed=6)
+    torch.testing.assert_close(generator_states(CUDA), before)
+
+
 def test_this_build_of_torch_has_kernels_for_the_card_that_is_chosen():
     device = choose_device(tell=pytest.fail)
     assert device.type == "cuda" and torch.ones(2, device=device).sum().item() == 2

@@ -15,6 +15,7 @@ import pytest
 import torch
 from torch.backends import cuda, cudnn, mkldnn
 
+import pgmuda
 from pgmuda.api.train import Observer, train
 from pgmuda.data.load import Request
 from pgmuda.training import process
@@ -82,6 +83,28 @@ def unusual_host():
     torch.set_float32_matmul_precision("highest")
     for backend, precision in zip(BACKENDS, precisions, strict=True):
         backend.fp32_precision = precision
+
+
+@on_each_device
+def test_no_call_changes_anything_outside_itself(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pgmuda.training.trust.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", lambda _: pytest.fail("it seeds all cards"))
+    model, where = pgmuda.parse(SPEC), str(device)
+    calls = [
+        lambda: model.fit("moons", steps=2, device=where, verbose=False),
+        lambda: run.predict("moons"),
+        lambda: run.sample(2),
+        lambda: run.translate("upright", "rotated", count=2),
+        lambda: pgmuda.load_run(tmp_path / "run", where),
+    ]
+    # The first use imports libraries, some of which set variables of their own.
+    run = model.fit("moons", steps=2, device=where, verbose=False, out=tmp_path / "run")
+    for call in calls:
+        torch.rand(1), torch.rand(1, device=device)
+        before = everything(device)
+        call()
+        assert everything(device) == before
 
 
 @on_each_device

@@ -5,8 +5,10 @@ import torch
 from torch import nn
 
 import pgmuda
+from pgmuda.runtime import Network
 from pgmuda.training import memory
 from pgmuda.training.memory import OutOfMemory, enough_memory
+from pgmuda.training.store import Store
 from pgmuda.training.trainer import Trainer
 from tests.tiny import CPU
 from tests.training.test_fast_paths import on_each_device
@@ -82,3 +84,23 @@ def test_each_allocators_refusal_is_known(error, where):
 def test_other_errors_pass_unchanged():
     with pytest.raises(RuntimeError, match="size"), enough_memory(CPU, "while testing"):
         torch.ones(2) + torch.ones(3)
+
+
+@on_each_device
+def test_running_out_while_opening_a_run_does_not_call_it_damaged(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit(out="run", device="cpu")
+    method = "load_state_dict" if device == CPU else "to"
+    monkeypatch.setattr(nn.Module, method, lambda *_: exhaust(device))
+    with pytest.raises(OutOfMemory, match="while opening the run") as caught:
+        pgmuda.load_run("run", str(device))
+    assert "damaged" not in str(caught.value)
+
+
+@on_each_device
+@pytest.mark.parametrize("place", [(Store, "tensor"), (Network, "forward")], ids=["data", "pass"])
+def test_running_out_while_predicting_is_explained(place, device, monkeypatch):
+    run = fit(device=str(device))
+    monkeypatch.setattr(*place, lambda *_, **__: exhaust(device))
+    with pytest.raises(OutOfMemory, match="ran out of memory"):
+        run.predict("moons")

@@ -70,3 +70,13 @@ def test_a_linear_model_of_large_numbers(family):
     truth = counts.logpmf(y) if family == "Poisson" else normal.logpdf(y)
     run = fit(f"x → y ~ {family} via linear", {"x": x, "y": y}, holdout=0)
     assert run.metrics["elbo"] == pytest.approx(truth.mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(("far", "least", "most"), [("plain", 0.45, 0.5001), ("grow", 2, 1000)])
+def test_a_far_mean_outruns_adams_rate_only_if_its_steps_may_grow(far, least, most):
+    text = """latent μ : real; plate rows { observed x : real }
+    μ ~ Normal(0, 1000); μ → x ~ Normal(μ, 1)"""
+    settings = {"far": far, "steps": 50, "lr": 0.01, "schedule": "constant"}
+    request = Request({"x": np.random.default_rng(0).normal(170, 1, 40)})
+    run = train(Source("far", text), request, settings, save=False)
+    assert least < run.module.q_mu().mean.item() < most
