@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test gallery
+# A machine with a GPU may have no network, so its targets install nothing.
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+TINY_THESIS := --device cpu --jobs 1 --set width=1 --set steps=2 --set batch=4 --out runs/thesis-tiny
+
+.PHONY: demo test gallery gpu thesis
 
 demo: .venv/installed
 	$(BIN)/pgmuda elbo gmdi
@@ -18,6 +22,14 @@ test: .venv/installed-dev
 
 gallery: .venv/installed
 	$(BIN)/python docs/build_gallery.py
+
+gpu:
+	$(GPU_PYTHON) -m benchmarks.gpu $(if $(TINY),--tiny) $(ARGS)
+
+# Stops in under ten minutes, and goes on when repeated. Compiling would be paid for each time.
+thesis:
+	$(GPU_PYTHON) -m benchmarks.digits vdat --oracle --set compile=false --seconds 480 \
+		--out runs/thesis $(if $(TINY),$(TINY_THESIS)) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

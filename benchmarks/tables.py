@@ -15,6 +15,7 @@ from sklearn import datasets
 from pgmuda.api.train import train
 from pgmuda.data.load import Request
 from pgmuda.syntax.source import Source
+from pgmuda.training.process import own_process
 
 SPEC = "y → h\nd → z\nh, z → x\n"
 Table = tuple[np.ndarray, np.ndarray]
@@ -83,6 +84,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--wine", type=Path, help="the folder of the two wine quality files")
     options = parser.parse_args()
+    own_process()
     tasks = options.tasks or [f"{table}:{shift}" for table in TABLES for shift in SHIFTS]
     print("| Task | Metric | Three-line spec | Linear | CPU s |\n|---|---|---|---|---|")
     for task in tasks:

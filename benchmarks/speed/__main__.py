@@ -4,7 +4,9 @@ import argparse
 import multiprocessing
 import os
 import platform
+import traceback
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +22,8 @@ PEERS = {
     "numpyro": "NumPyro",
 }
 VDAT = Path(__file__).parent / "specs" / "vdat.pgm"
+SAMPLED = {"estimator": "sample"}
+MANY_CLASSES = SAMPLED | {"classes": 1000}
 
 
 class Row(NamedTuple):
@@ -37,7 +41,8 @@ class Row(NamedTuple):
 @dataclass
 class Setup:
     quick: bool
-    gpu: bool
+    card: str | None
+    """The device of the group `gpu`."""
     folder: Path
 
     @property
@@ -80,32 +85,44 @@ def peers(
             times[peer] = setup.step(peer, name, device)[0]
         except multiprocessing.TimeoutError:
             yield Row(f"… {PEERS[peer]}", f"unmeasured: no answer in {LONGEST_SECONDS} s")
+        except Exception as error:  # A peer that fails must not cost pgmuda's later rows.
+            yield Row(f"… {PEERS[peer]}", f"unmeasured: it raised {type(error).__name__}")
+            traceback.print_exc()
         else:
             yield beside(f"… {PEERS[peer]}", times[peer], ours, least)
     return times
 
 
 def classes(setup: Setup, name: str, device: str, few: float, most: float | None) -> Row:
-    many, _ = setup.step("pgmuda", name, device, estimator="sample", classes=1000)
+    many, _ = setup.step("pgmuda", name, device, **MANY_CLASSES)
     return grown("… with 1,000 classes, not 10", shown(many), many / few, most)
 
 
 def gpu(setup: Setup) -> Iterator[Row]:
-    if not setup.gpu:
+    if not (card := setup.card):
         yield Row("VDAT steps on a GPU", "unmeasured: no GPU")
         return
-    exact, memory = setup.step("pgmuda", "vdat", "cuda")
-    yield within("VDAT step, exact sum, GPU", exact, 7e-3)
-    yield Row("… peak memory", f"{memory / 1e9:.2f} GB", "", "≤ 2 GB", memory <= 2e9)
-    graph_only, _ = setup.step("pgmuda", "vdat", "cuda", compile=False)
+    where = "GPU" if card == "cuda" else "the CPU standing in"
+    exact, memory = setup.step("pgmuda", "vdat", card)
+    yield within(f"VDAT step, exact sum, {where}", exact, 7e-3)
+    if card == "cuda":
+        yield Row("… peak memory", f"{memory / 1e9:.2f} GB", "", "≤ 2 GB", memory <= 2e9)
+    graph_only, _ = setup.step("pgmuda", "vdat", card, compile=False)
     yield beside("… with `compile = false`", graph_only, exact, None)
     bars = {"parallel": 3, "sequential": None, "numpyro": 1}
-    times = yield from peers(setup, "vdat", "cuda", exact, bars)
-    sampled, _ = setup.step("pgmuda", "vdat", "cuda", estimator="sample")
-    yield within("VDAT step, sum-and-sample, GPU", sampled, 4e-3)
+    times = yield from peers(setup, "vdat", card, exact, bars)
+    sampled, _ = setup.step("pgmuda", "vdat", card, **SAMPLED)
+    yield within(f"VDAT step, sum-and-sample, {where}", sampled, 4e-3)
     if "numpyro" in times:
         yield beside("… NumPyro's exact step", times["numpyro"], sampled, 2)
-    yield classes(setup, "vdat", "cuda", sampled, 1.5)
+    yield classes(setup, "vdat", card, sampled, 1.5)
+
+
+def prepare(setup: Setup, card: str) -> None:
+    """Compiles the steps of `gpu` side by side. torch keeps the kernels on disk for the timing."""
+    variants = [{}, SAMPLED, MANY_CLASSES]
+    with ThreadPoolExecutor(len(variants)) as pool:
+        list(pool.map(lambda settings: setup.step("pgmuda", "vdat", card, **settings), variants))
 
 
 def vdat(setup: Setup) -> Iterator[Row]:
@@ -114,7 +131,7 @@ def vdat(setup: Setup) -> Iterator[Row]:
     yield from peers(setup, "vdat", "cpu", exact, {"parallel": 1, "sequential": 2, "numpyro": None})
     chunked, _ = setup.step("pgmuda", "vdat", "cpu", memory=0.02 if setup.quick else 0.25)
     yield beside("… pgmuda, in chunks", chunked, exact, None)
-    sampled, _ = setup.step("pgmuda", "vdat", "cpu", estimator="sample")
+    sampled, _ = setup.step("pgmuda", "vdat", "cpu", **SAMPLED)
     yield Row("VDAT step, sum-and-sample", shown(sampled))
     yield classes(setup, "vdat", "cpu", sampled, 1.5)
 
@@ -126,7 +143,7 @@ def small(setup: Setup) -> Iterator[Row]:
         plain, _ = setup.step("pgmuda", name, "cpu", capture=False)
         yield beside("… pgmuda, `capture = false`", plain, ours, None)
         yield from peers(setup, name, "cpu", ours, {"parallel": 2, **more})
-    sampled, _ = setup.step("pgmuda", "m2", "cpu", estimator="sample")
+    sampled, _ = setup.step("pgmuda", "m2", "cpu", **SAMPLED)
     yield Row("M2 step, sum-and-sample", shown(sampled))
     yield classes(setup, "m2", "cpu", sampled, 1.5)
 
@@ -173,15 +190,20 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default all")
     parser.add_argument("--quick", action="store_true", help="smaller work, which tests no bar")
+    parser.add_argument("--without-card", action="store_true", help="run `gpu` on the CPU")
+    parser.add_argument("--prepare", action="store_true", help="only compile the steps of `gpu`")
     options = parser.parse_args(arguments)
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no group is called {min(unknown)}; choose from {', '.join(GROUPS)}")
     found = apart("steps:hardware")
     print(f"{found['cpu']}; {found['gpu'] or 'no GPU'}; Python {platform.python_version()}", end="")
     print(f"; torch {found['torch']}; load {os.getloadavg()[0]:.2f}\n")
-    print("| Work | Measured | Ratio | Bar | |\n|---|--:|--:|---|---|", flush=True)
+    card = "cpu" if options.without_card else "cuda" if found["gpu"] else None
     with TemporaryDirectory() as folder:
-        setup = Setup(options.quick, found["gpu"] is not None, Path(folder))
+        setup = Setup(options.quick, card, Path(folder))
+        if options.prepare:
+            return prepare(setup, card) if card else None
+        print("| Work | Measured | Ratio | Bar | |\n|---|--:|--:|---|---|", flush=True)
         for name in options.groups or GROUPS:
             for row in GROUPS[name](setup):
                 print(row._replace(bar="", met=None) if options.quick else row, flush=True)

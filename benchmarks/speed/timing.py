@@ -7,6 +7,8 @@ from collections.abc import Callable
 from multiprocessing import get_context
 from typing import Any
 
+from pgmuda.training.process import own_process
+
 FEWEST_REPEATS = 3
 LONGEST_SECONDS = 300
 
@@ -18,6 +20,7 @@ def apart(function: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call(function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    own_process()
     return pkgutil.resolve_name(f"{__package__}.{function}")(*args, **kwargs)
 
 
