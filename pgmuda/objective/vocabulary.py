@@ -37,7 +37,7 @@ _OWN_MEMBERS = (
     "streams plates model guide terms prior_terms objective priors predict infer review extend"
 )
 """What a generated module may define, and what training looks for on any module."""
-_SPACES = {"real": "Real", "positive": "Positive", "unit": "Real", "binary": "Binary"}
+_SPACES = {"real": "Real", "positive": "Positive", "unit": "Unit", "binary": "Binary"}
 _SPACES |= {"count": "Count", "class": "Classes", "simplex": "Simplex", "sticks": "Simplex"}
 
 

@@ -1,6 +1,7 @@
 """What generated code imports, as `rt`."""
 
 from pgmuda.runtime.alignment import coral, info_nce, mmd, sliced_wasserstein
+from pgmuda.runtime.arguments import any_domain, are_given, group_index, plate_shape, require
 from pgmuda.runtime.augment import Augment
 from pgmuda.runtime.batch import Batch, Belief, Rows
 from pgmuda.runtime.committee import selective_entropy
@@ -52,6 +53,7 @@ from pgmuda.runtime.network import Network
 from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum
 from pgmuda.runtime.outside import Python, Torchvision
 from pgmuda.runtime.pooling import Pool, normal_product
+from pgmuda.runtime.reading import summarising
 from pgmuda.runtime.recenter import Recenter
 from pgmuda.runtime.registered import completed, require_rsample
 from pgmuda.runtime.samples import as_sample, draw_branch

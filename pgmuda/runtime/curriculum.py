@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pgmuda.runtime.pooling import TransportSummary
+from pgmuda.runtime.summaries import Groups, TransportSummary
 
 
 class Curriculum(nn.Module):
@@ -54,7 +54,7 @@ def domain_distances(values: Tensor, group: Tensor, domains: int) -> Tensor:
     """Sliced 2-Wasserstein distances. For a domain's own variable, they are Euclidean."""
     rows = values.reshape(len(group), -1).float()
     summary = TransportSummary(rows.shape[1], domains, size=1).to(rows.device)
-    summary.fit(rows, group, torch.bincount(group, minlength=domains))
+    summary.fit(Groups.of(rows, group))
     return summary.distances
 
 

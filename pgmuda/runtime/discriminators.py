@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pgmuda.runtime.families import Categorical
-from pgmuda.runtime.pooling import TransportSummary
 from pgmuda.runtime.samples import as_sample, beside_rows, masked_mean, spaced
 from pgmuda.runtime.spaces import Space
+from pgmuda.runtime.summaries import Groups, TransportSummary
 
 MOST_PARTNERS = 128
 SMALLEST_GAP = 1e-3
@@ -110,7 +110,7 @@ class NearDomains(nn.Module):
     def review(self, survey: Any) -> None:
         pairs = zip(self.spaces, self.reads, strict=True)
         encoded = [space.encode(survey[name], self.links.dtype).flatten(1) for space, name in pairs]
-        self.transport.fit(torch.cat(encoded, 1), survey.group, torch.bincount(survey.group))
+        self.transport.fit(Groups.of(torch.cat(encoded, 1), survey.group))
         distances = self.transport.distances
         apart = ~torch.eye(len(distances), dtype=torch.bool, device=distances.device)
         self.links.copy_(apart & (distances <= distances[apart].quantile(self.share)))

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pgmuda.runtime.pooling import group_means
+from pgmuda.runtime.summaries import group_means
 
 SAMPLED_VALUES = 4_000_000
 """The covariance is estimated from at most this many values."""

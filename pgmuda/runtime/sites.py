@@ -5,7 +5,7 @@ from typing import Any
 
 import pyro
 import torch
-from pyro.poutine.runtime import effectful
+from pyro.poutine.runtime import effectful, get_plates
 from torch import Tensor, nn
 from torch.distributions import constraints
 
@@ -30,7 +30,12 @@ def expose(module: nn.Module) -> None:
 
 def simulate(name: str, distribution: Any) -> Tensor:
     """Draw a variable that integrates to one: `Predictive` sees it, and no bound counts it."""
-    return pyro.deterministic(name, distribution.sample(), event_dim=distribution.event_dim)
+    shape = distribution.batch_shape
+    for plate in get_plates():
+        if plate.dim is not None:
+            shape = torch.broadcast_shapes(shape, (plate.size, *(1,) * (-plate.dim - 1)))
+    value = distribution.expand(shape).sample()
+    return pyro.deterministic(name, value, event_dim=distribution.event_dim)
 
 
 class Upstream(Categorical):

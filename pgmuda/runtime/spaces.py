@@ -13,6 +13,8 @@ class Space:
 
     #: Scales the initial weights of a network's head, so that scales begin near their start.
     head_gain = 1.0
+    #: Each entry of the value that stands for a missing label.
+    placeholder: float = 0.0
 
     def __init__(self, *shape: int) -> None:
         if any(size < 1 for size in shape):
@@ -68,6 +70,7 @@ class Positive(Space):
     """Positive numbers: about `start * exp(raw)`, bending smoothly to a floor and a ceiling."""
 
     head_gain = 0.05
+    placeholder = 1.0
 
     def __init__(self, *shape: int, start: float = 1.0, ceiling: float = 1e6) -> None:
         super().__init__(*shape)
@@ -93,6 +96,8 @@ class Positive(Space):
 class Unit(Space):
     """Numbers between 0 and 1."""
 
+    placeholder = 0.5
+
     def constrain(self, raw: Tensor) -> Tensor:
         return self._as_event(raw.sigmoid())
 
@@ -116,6 +121,7 @@ class Simplex(Space):
 
     def __init__(self, k: int) -> None:
         super().__init__(k)
+        self.placeholder = 1 / k
 
     def constrain(self, raw: Tensor) -> Tensor:
         return raw.softmax(-1)

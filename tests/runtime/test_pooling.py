@@ -133,3 +133,9 @@ def test_normal_product_is_the_normalised_product_of_the_densities():
     loc, scale = normal_product(normal(1.0, 2.0), torch.tensor(-1.0), torch.tensor(0.5))
     torch.testing.assert_close(loc, weights @ grid)
     torch.testing.assert_close(scale**2, weights @ (grid - loc) ** 2)
+
+
+def test_a_sample_of_rows_is_summarised_with_its_groups_true_sizes():
+    pool, group = Pool([Real(1)], groups=2), torch.tensor([0, 0, 1, 1])
+    pool.refresh([torch.ones(4, 1)], group, sizes=torch.tensor([100, 400]))
+    torch.testing.assert_close(pool.summaries[:, 1].exp(), torch.tensor([0.5, 2.0]))

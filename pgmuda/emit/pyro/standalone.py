@@ -53,7 +53,10 @@ def runtime_source(wanted: set[str], imports: Iterable[str]) -> str:
     blocks = [_import_block([*statements, *(d.source for d in found.values() if d.is_import)])]
     blocks += [d.source for name, d in definitions.items() if name in found and not d.is_import]
     members = ", ".join(f"{name}={name}" for name in sorted(wanted))
-    return "\n\n\n".join([*blocks, lay_out([f"rt = SimpleNamespace({members})"]).rstrip()])
+    head, *rest = [*blocks, lay_out([f"rt = SimpleNamespace({members})"]).rstrip()]
+    # isort leaves two blank lines before a definition, and one before anything else.
+    gap = 3 if rest[0].startswith(("def ", "class ", "@")) else 2
+    return head + "\n" * gap + "\n\n\n".join(rest)
 
 
 def _import_block(statements: Iterable[str]) -> str:

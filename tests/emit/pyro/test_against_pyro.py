@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from pgmuda.graph.schema import Schema, Type
 from pgmuda.objective.spec import parse_spec
 from pgmuda.objective.vocabulary import Vocabulary
+from pgmuda.training.inference import refresh_pools
 from tests.random_specs import random_spec
 from tests.tiny import Tiny
 
@@ -88,7 +89,13 @@ def gmdi(**overrides):
     return Tiny.of(parse_spec('extends "gmdi"' + PLAIN, VECTORS, overrides), jitter=0.03)
 
 
+def refreshed(tiny):
+    refresh_pools(tiny.module, tiny.store, torch.arange(len(tiny.store)))
+    return tiny
+
+
 def assert_same(tiny, judge):
+    refreshed(tiny)
     with FixedNoise():
         ours, theirs = tiny.with_gradient(tiny.objective()), tiny.with_gradient(judge(tiny))
     assert ours[1:].abs().max() > 0
@@ -112,7 +119,7 @@ def test_batch_norm_has_the_same_statistics_under_pyro():
 
 @PAPERS
 def test_the_papers_agree_on_average_with_closed_forms(make, judge):
-    tiny, repeats = make(), 40
+    tiny, repeats = refreshed(make()), 40
     tiny.module.eval()
     ours = torch.stack([tiny.with_gradient(tiny.objective()) for _ in range(repeats)])
     theirs = torch.stack([tiny.with_gradient(judge(tiny)) for _ in range(repeats)])

@@ -19,7 +19,7 @@ WORKING = [
     Family("Gamma", ("positive",), (SHAPE, RATE), "dist.Gamma"),
     Family("PlainGamma", ("positive",), (RATE, SHAPE), "torch.distributions:Gamma", True, "gamma"),
     Family("StudentT", ("real",), (LOC, SCALE, DF), "dist.StudentT"),
-    Family("Kumaraswamy", ("unit",), PAIR, "torch.distributions:Kumaraswamy"),
+    Family("PlainBeta", ("unit",), PAIR, "torch.distributions:Beta"),
     Family("Geometric", ("count",), (CHANCE,), "dist.Geometric"),
     Family("NegativeBinomial", ("count",), (COUNT, LOGITS), "dist.NegativeBinomial"),
     Family("Coin", ("binary",), (CHANCE,), "dist.Bernoulli"),
