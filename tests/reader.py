@@ -22,7 +22,7 @@ GRAMMAR = Lark(
           | "frac{" sum "}" "{" sum "}" -> divide | "sqrt{" sum "}" -> root
     ?base: atom | "{" atom "}"
     ?atom: NUMBER -> number | NAME -> name | NAME "(" list ")" -> call | "(" sum ")"
-         | "[" list "]" -> vector | NAME "[" sum "]" -> entry | "‖" sum "‖" -> norm
+         | "[" list "]" -> vector | NAME "[" list "]" -> entry | "‖" sum "‖" -> norm
     list: sum ("," sum)*
 
     _TRANSPOSED.2: "ᵀ" | "^{top}"
@@ -94,11 +94,11 @@ class _Values(Transformer):
         if name in self.names:
             return self.names[name]
         # A subscript that is no part of a symbol picks an entry.
-        base, _, index = name.rpartition("_")
-        return self.entry(base, float(index) if index.isdigit() else self.names[index])
+        base, *indices = name.split("_")
+        return self.entry(base, [int(i) if i.isdigit() else self.names[i] for i in indices])
 
-    def entry(self, name, index):
-        return self.names[name][int(index)]
+    def entry(self, name, indices):
+        return self.names[name][tuple(map(int, indices))]
 
     def call(self, name, arguments):
         return self.names[name](*arguments)

@@ -14,12 +14,12 @@ DEEPEST_INDENT = 3
 class Joint(IntEnum):
     """What lies at a break. Among equally nested ones, the earlier kinds give way first."""
 
-    SUM = 0
-    RATIO = 1
-    PRODUCT = 2
-    BRACKET = 3
-    BAR = 4
-    COMMA = 5
+    BAR = 0
+    COMMA = 1
+    SUM = 2
+    RATIO = 3
+    PRODUCT = 4
+    BRACKET = 5
 
 
 _OPERATORS = {

@@ -66,7 +66,8 @@ class _Writer:
             if name in model.p or (name in used and model.variables[name].definition)
         ]
         yield Display(lines, numbered=False)
-        yield from paragraph(self._indices(), *self._explained(model.p.values(), used))
+        dots = "Dots stand for the variables that the spec mentions in between." * ("…" in joint)
+        yield from paragraph(self._indices(), dots, *self._explained(model.p.values(), used))
 
     def guide_parts(self) -> Iterator[Part]:
         model = self.model

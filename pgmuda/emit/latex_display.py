@@ -12,7 +12,6 @@ COLUMN = 229.5
 NUMBER = 24
 QUAD = 10
 PUNCTUATION = 3
-RELATION = latex_width("=")
 TIMES = latex_width("×")
 
 _BREAKER = Breaker(latex_width, space=0, indent=QUAD, tex=True, term_per_line=False)
@@ -59,7 +58,7 @@ def _rows(display: Display, width: float, left_width: float | None) -> list[Row]
 
 def _right_side(equation: Equation, width: float, numbered: bool) -> list[Line]:
     """Only the last line has to leave room for the equation's number."""
-    room = width - RELATION
+    room = width - latex_width(equation.relation)
     lines = _lines(equation.right, room)
     last = latex_width(_continued(lines[-1], 0))
     return _lines(equation.right, room - NUMBER) if numbered and last > room - NUMBER else lines

@@ -22,17 +22,17 @@ _SIGNS = {
 _PLAIN = str.maketrans("−′", "-'")
 _OPERATOR_NAMES = ("exp", "log", "tanh", "cos", "min", "max")
 _NEEDS_A_DOT = re.compile(
-    r"\{*(\d|[(\[]|\\[Bb]igl\(|\\[dt]?frac|\\mathit|\\mathrm\{\w+\}(?![(\\]))"
+    r"\{*(\d|[(\[]|\\[Bb]igl\(|\\[dt]?frac|\\mathit|\\math(rm|sf)\{\w+\}(?![(\\]))"
 )
 """After a bare space, these would read as more digits, an argument, a mixed number or a word."""
-_ENDS_IN_A_WORD = re.compile(r"\\(mathit|mathrm|mathbf|textrm)\{[^{}]{2,}\}$")
+_ENDS_IN_A_WORD = re.compile(r"\\(math(it|rm|bf|sf)|textrm)\{[^{}]{2,}\}$")
 _NOT_A_FACTOR = re.compile(
     r"[_^] *(\\[A-Za-z]+|.)|\\(math[a-z]+|boldsymbol|bm|(wide)?(hat|tilde)|bar|vec|dot|overline)\b"
 )
 """Scripts, fonts and accents."""
 _BOLD = re.compile(r"\\mathbf\{([^{}]{2,})\}|\\(?:mathbf|boldsymbol)\{([^{}]+)\}")
 """A bold word, or else a bold letter."""
-_FONT = re.compile(r"\\(mathbf|boldsymbol|mathit|mathrm|textrm)")
+_FONT = re.compile(r"\\(mathbf|boldsymbol|mathit|mathrm|mathsf|textrm)")
 
 
 def with_commands(formula: str) -> str:
@@ -97,13 +97,16 @@ class LatexNotation(Notation):
             return rf"\mathrm{{{text}}}"
         return rf"\textrm{{{latex_text(text)}}}"
 
+    def coined(self, word: str) -> str:
+        return rf"\mathsf{{{word}}}"
+
     def script(self, letter: str, word: str) -> str:
         return rf"\mathcal{{{letter}}}"
 
     def inline(self, formula: str) -> str:
         # TeX never breaks a formula at a comma, unless it is told that it may.
-        long = latex_width(formula) > LONG_NAME
-        return f"${with_commands(formula.replace(', ', self.comma) if long else formula)}$"
+        formula = formula.replace(", ", self.comma) if latex_width(formula) > LONG_NAME else formula
+        return "$" + with_commands(re.sub(r"\\Big([lr][()])", r"\\big\1", formula)) + "$"
 
     def code(self, text: str) -> str:
         # The spaces of a typewriter font cannot stretch, so they stay outside it.
@@ -149,7 +152,7 @@ class LatexNotation(Notation):
         plain_word = len(function) > 1 and re.fullmatch(r"[\w -]+", function)
         name = self.word(function) if plain_word else function
         # After a long name, a space lets the line break within the bracket.
-        return f"{name}({' ' * (latex_width(name) > LONG_NAME)}{', '.join(arguments)})"
+        return name + self.brackets(" " * (latex_width(name) > LONG_NAME) + ", ".join(arguments))
 
     def given(self, left: str, right: str) -> str:
         return rf"{left} \mid {right}" if right else left

@@ -34,7 +34,7 @@ _SPACES = {
 _FONT_SCALES = {
     1.18: r"\mathbf \boldsymbol \bm",
     1.0: r"\mathit \mathcal \hat \bar \tilde \ensuremath",
-    0.93: r"\mathrm \textrm \text \operatorname \mathbb",
+    0.93: r"\mathrm \mathsf \textrm \text \operatorname \mathbb",
 }
 _WIDTHS, _SPACING, _FONTS = (
     {token: value for value, tokens in table.items() for token in tokens.split()}

@@ -36,18 +36,18 @@ class Legend:
         given = [expr for draw in draws for expr in draw.factor.given.values()]
         formulas = [opened(model, expr) for expr in (*given, *definitions)]
         sentences = [*self._families(draws), *self._learned(draws), *self._formulas(formulas)]
-        return [*self._new(sentences), self.constants(formulas)]
+        return [*self.unsaid(sentences), self.constants(formulas)]
 
     def constants(self, exprs: Iterable[t.Expr]) -> str:
         notation, used = self.notation, {name.id for expr in exprs for name in t.names_in(expr)}
-        values = self._new(
+        values = self.unsaid(
             notation.inline(f"{notation.symbol(name)} = {notation.expression(value)}")
             for name, value in notation.model.values.items()
             if name in used
         )
         return f"We set {in_full(values)}." if values else ""
 
-    def _new(self, texts: Iterable[str]) -> list[str]:
+    def unsaid(self, texts: Iterable[str]) -> list[str]:
         new = [text for text in dict.fromkeys(texts) if text not in self.said]
         self.said.update(new)
         return new
@@ -96,7 +96,7 @@ class Legend:
         if any(notation.written(part).vector or PARAM in t.walk(part) for part in worked):
             sign = notation.inline("⊙")
             yield f"Division, powers and the product {sign} act on vectors entry by entry."
-        if called & {"sum", "mean", "std"}:
+        if called & {"mean", "std"} or any("sum" in notation.expression(f) for f in formulas):
             yield "A sum or a mean in a formula runs over the entries of one vector."
         for name in [name for name in _FUNCTIONS if name in called]:
             v = Written(notation.own("v"), vector=True)
@@ -104,7 +104,13 @@ class Legend:
             yield f"We write {notation.inline(left)} for {notation.inline(right)}."
         if "detach" in called:
             yield f"No gradient passes through {notation.inline(notation.word('detach'))}."
-        if any(isinstance(part, t.Index) for part in parts):
-            yield "Classes, and the entries that an index picks, are counted from 0."
+        picks = (part for part in parts if isinstance(part, t.Index))
+        # One variable that picks from another means the same, wherever the count starts.
+        if any(
+            not (isinstance(p, t.Name) and p.id in model.variables)
+            for pick in picks
+            for p in t.children(pick)
+        ):
+            yield "Entries and classes are counted from 0."
         if any(network_uses(model, formulas)):
             yield "Each use of a named network has weights of its own."

@@ -147,7 +147,10 @@ class Arithmetic:
             member = any(table.plates - chooser.plates for chooser in choosers)
             vector = table.type.shape[0 if member else len(indices) :] not in ((), (1,))
         else:
-            vector = table is not None
+            held = self.notation.model.values.get(expr.base.id)
+            for _ in indices:
+                held = held.items[0] if isinstance(held, t.Items) and held.items else None
+            vector = table is not None or (held is not None and self.write(held).vector)
         return Written(self.notation.entry(base.text, indices, vector), vector=vector)
 
     def _call(self, call: t.Call) -> Written:

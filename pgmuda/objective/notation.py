@@ -98,7 +98,11 @@ class Notation:
 
     def own(self, name: str, owner: Hashable = None) -> str:
         """A letter or a word for something that the spec has no name for. See `apart`."""
-        return self.apart(name if len(name) == 1 else self.word(name), owner)
+        return self.apart(name if len(name) == 1 else self.coined(name), owner)
+
+    def coined(self, word: str) -> str:
+        """A word that serves as a symbol."""
+        return word
 
     def marked(self, name: str, mark: str) -> str:
         """A variable with a word below it, such as the source's `z`."""
@@ -132,6 +136,9 @@ class Notation:
 
     def inline(self, formula: str) -> str:
         """A formula within a sentence. Its spaces are `UNBROKEN`, if a line can hold it."""
+        if formula.isalpha() and len(formula) > 2 and formula in self._owners:
+            # Plain text has no font to set a coined word apart from the sentence around it.
+            return f"`{formula}`"
         return formula.replace(" ", UNBROKEN) if len(formula) <= LONGEST_UNBROKEN else formula
 
     def code(self, text: str) -> str:

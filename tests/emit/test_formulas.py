@@ -23,10 +23,12 @@ VALUES = {
     "v": np.array([-0.5, 0.9, 0.4]),
     "w": np.array([0.8, 1.5, 0.6]),
     "k": 2,
+    "n": 4.0,
 }
-CONSTANTS = {"c": -1.5, "fixed": np.array([0.5, 2, 1.25])}
+CONSTANTS = {"c": -1.5, "fixed": np.array([0.5, 2, 1.25]), "grid": np.arange(9.0).reshape(3, 3)}
 HEAD = """
-const c = -1.5, fixed = [0.5, 2, 1.25]
+const c = -1.5, fixed = [0.5, 2, 1.25], grid = [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
+input n : count[1]
 input a, b : real[1]
 input s, r : positive[1]
 input u, v : real[3]
@@ -44,9 +46,14 @@ def formula(rng, vector, positive, depth, wide):
         return formula(rng, vector, positive, depth - 1, wide)
 
     if depth == 0:
-        own = ["w", "fixed", "[1, 2, 0.5]"] if vector else ["s", "r", "w[k]", *NUMBERS]
+        own = (
+            ["w", "fixed", "[1, 2, 0.5]"]
+            if vector
+            else ["s", "r", "w[k]", "fixed[k]", "sqrt(5)", *NUMBERS]
+        )
         if not positive:
-            own += ["u", "v", "u", "v"] if vector else ["a", "b", "c", "u[k]", "sum(u * v)"]
+            own += ["u", "v", "u", "grid[k]"] if vector else ["a", "b", "c", "u[k]", "sum(u * v)"]
+            own += [] if vector else ["v[0]", "grid[1, k]", "log(1 + n)"]
             own += ["enc(u, a)", "param"] if vector == wide else ["param(1)"] * (not vector)
         return rng.choice(own)
     sizes = rng.choice([(True, True), (True, False), (False, True)]) if vector else (False, False)
@@ -133,8 +140,9 @@ def test_random_formulas_read_back_to_the_values_that_the_code_computes(seed):
 def test_formulas_that_are_easily_misread():
     scalars = ["b * -a", "sum(w * v) ^ 3", "a - -b", "-(-a)", "-a ^ 2", "(-a) ^ 2", "2 * (1 / s)"]
     scalars += ["a / s * b", "a / s / r", "2e-5 ^ s", "(s ^ r) ^ a", "s ^ r ^ a", "a * (b + s)"]
+    scalars += ["log(1 + n) * sqrt(5)", "u[0] * fixed[k]", "grid[k, 1] ^ 2"]
     vectors = ["u * sum(u * v)", "(u + v) * v", "param * u + param * v + param(1)", "u[k] * v"]
-    vectors += ["enc(u, a) - enc(u, a)"]
+    vectors += ["enc(u, a) - enc(u, a)", "grid[k] * v"]
     scales = ["s", "2 * s", "s / r", "w * s", "1e-3", "sqrt(s)", "s * param", "s * param(1)"]
     assert_reads_back(
         [(1, f"{loc}, 1") for loc in scalars]

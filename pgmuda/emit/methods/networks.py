@@ -11,7 +11,7 @@ from pgmuda.graph.anchors import is_anchored
 from pgmuda.graph.model import Factor, Model, Stage
 from pgmuda.graph.networks import is_image
 from pgmuda.objective.notation import Notation
-from pgmuda.objective.prose import factors_named, in_full, named, network
+from pgmuda.objective.prose import factors_named, in_full, listed, named, network
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax import tree as t
 
@@ -19,10 +19,12 @@ _ENCODINGS = {"class": "as a one-hot vector", "positive": "as its logarithm"}
 
 
 def network_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
-    if not notation.by_rows:
-        return
     model = spec.model
+    if not notation.by_rows:
+        yield from paragraph(_sizes(notation))
+        return
     yield from paragraph(
+        _sizes(notation),
         *_units(spec, notation),
         *_designs(notation),
         _encodings(notation),
@@ -55,6 +57,18 @@ def _pipelines(model: Model) -> list[Sequence[Stage]]:
 
 def _with_network(model: Model) -> list[Factor]:
     return [f for f in model.factors if f.via is not None and not is_anchored(model, f)]
+
+
+def _sizes(notation: Notation) -> str:
+    by_size: dict[str, list[str]] = {}
+    for name in notation.model.with_role("latent"):
+        type_ = notation.model.variables[name].type
+        size = notation.inline(" × ".join(map(str, type_.shape or ())))
+        if type_.size > 1:
+            unit = "classes" if type_.kind == "class" else "entries"
+            by_size.setdefault(f"{size} {unit}", []).append(name)
+    sizes = [f"{size} in {named(notation, names)}" for size, names in by_size.items()]
+    return f"There are {listed(sizes)}." if sizes else ""
 
 
 def _units(spec: Spec, notation: Notation) -> Iterator[str]:

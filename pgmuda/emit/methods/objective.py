@@ -30,30 +30,27 @@ def objective_parts(spec: Spec, members: Members, legend: Legend) -> Iterator[Pa
     weights = [line.written for line in lines] + [
         w for term in bounds for w in term.weights.values()
     ]
-    schedules = _schedules(notation, weights)
-    definitions = dict.fromkeys(
-        [
-            *(pair for term in bounds for pair in _weighted_bounds(term, members)),
-            *(pair for term in terms for pair in term.definitions(notation)),
-            *schedules,
-        ]
-    )
     total = notation.signed_sum(
         (line.sign, notation.weighted(line.written, line.term.formula(notation))) for line in lines
     )
+    weighted = [pair for term in bounds for pair in _weighted_bounds(term, members)]
+    schedules = _schedules(notation, weights)
+    others = [*(pair for term in terms for pair in term.definitions(notation)), *schedules]
+    groups = [dict.fromkeys(group) for group in (weighted, others) if group]
     yield "Training maximizes"
     objective = Equation(notation.apart(notation.script("J", "J")), "=", total)
-    yield Display([objective], ends_with="," if definitions else ".")
-    if definitions:
-        yield "where"
-        yield unnumbered(*definitions)
+    yield Display([objective], ends_with="," if groups else ".")
+    for word, group in zip(("where", "and"), groups, strict=False):
+        yield word
+        yield unnumbered(*group, ends_with="." if group is groups[-1] else ",")
     yield from paragraph(
         "Each outer expectation is a mean over the rows that it names." * notation.by_rows,
         _drawn(spec, notation, lines),
-        *dict.fromkeys(line for term in terms for line in term.remark(notation).splitlines()),
         f"{notation.inline(notation.own('t'))} is the share of training done." if schedules else "",
         legend.constants(weights),
     )
+    for term in terms:
+        yield from paragraph(*legend.unsaid(term.remark(notation).splitlines()))
 
 
 def _weighted_bounds(term: Elbo, members: Members) -> Iterator[tuple[str, str]]:

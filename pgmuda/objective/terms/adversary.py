@@ -140,15 +140,17 @@ class Adversary(Term):
         judge = notation.inline(notation.own("D", self))
         lines = [
             f"{judge} is a discriminator with the network {prose.network(notation, self.stages)}.",
-            "A discriminator maximizes its own term whatever that term's weight, in the same step "
-            "as the model.",
             self._remark_of_kind(notation),
         ]
         if labels := [name for name in self.reads if name in self.model.labels]:
             names = prose.named(notation, labels)
             lines.append(f"For {names}, {judge} reads the model's prediction, held fixed.")
+        lines.append(
+            "A discriminator maximizes its own term whatever that term's weight, in the same step "
+            "as the model."
+        )
         if any(self.model.variables[n].type.kind == "class" for n in self.model.patterns[-1].guide):
-            lines.append("In its term, the guide's probabilities of classes get no gradient.")
+            lines.append("Such a term sends no gradient to the weights of a sum over classes.")
         return "\n".join(lines)
 
     def _remark_of_kind(self, notation: Notation) -> str:
@@ -160,7 +162,7 @@ class Adversary(Term):
                 notation.fraction("1", "2"), sides.mean_over(notation, "target", disguise)
             )
             stand_in = notation.inline(f"−{mean}")
-            return f"For the model's own gradient, that term is replaced by {stand_in}."
+            return f"For the model's own gradient, this term is replaced by {stand_in}."
         if self.kind == "margin":
             predicted = notation.inline(notation.marked(self.guessed, "predicted"))
             what = "likeliest class" if self._guesses_class else "predicted mean"
@@ -176,8 +178,9 @@ class Adversary(Term):
                 "each refresh."
             )
         return (
-            f"It gives each row a vector of size {self.options.get('size', SIZE)}, and pairs it "
-            f"with up to 128 other rows of the batch, from other domains. {graph}"
+            f"{notation.inline(notation.own('D', self))} gives each row a vector of size "
+            f"{self.options.get('size', SIZE)}. Each row is paired with those of up to 128 rows of "
+            f"the batch that lie in other domains. {graph}"
         )
 
     @property

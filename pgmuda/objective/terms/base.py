@@ -24,6 +24,8 @@ class Term(ABC):
     signature: ClassVar[o.Signature] = o.Signature()
     default_rows: ClassVar[str] = "all"
     """A last unnamed argument out of `ROW_SETS` replaces this."""
+    titled: ClassVar[tuple[str, ...]] = ()
+    """The options that its title shows."""
     network: t.Expr | None = None
     """Its `via` as written, or the default, if it has a network. A run stores it in full."""
 
@@ -47,7 +49,8 @@ class Term(ABC):
     @property
     def title(self) -> str:
         """What the progress bar and the history call it."""
-        return show(evolve(self.call, options=())).removesuffix("()")
+        options = tuple(option for option in self.call.options if option.name.text in self.titled)
+        return show(evolve(self.call, options=options)).removesuffix("()")
 
     @property
     def streams(self) -> list[Stream]:

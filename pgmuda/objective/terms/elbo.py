@@ -17,7 +17,6 @@ from pgmuda.objective.weights import ONE, read_weight, times
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
 from pgmuda.syntax.names import canonical
-from pgmuda.syntax.printer import show
 
 
 def label(expr: t.Expr, scope: Scope) -> str:
@@ -27,6 +26,8 @@ def label(expr: t.Expr, scope: Scope) -> str:
 
 
 class Elbo(Term):
+    titled = ("hide",)
+
     def takes(self) -> o.Signature:
         spelled = [option.name.text for option in self.call.options]
         weighted = [*self.model.p, *(text for text in spelled if canonical(text) in self.model.p)]
@@ -36,11 +37,6 @@ class Elbo(Term):
     @property
     def hide(self) -> frozenset[str]:
         return frozenset(self.options.get("hide", ()))
-
-    @property
-    def title(self) -> str:
-        hide = tuple(option for option in self.call.options if option.name.text == "hide")
-        return show(t.Call(self.call.function, self.call.arguments, hide)).removesuffix("()")
 
     def hidden(self, stream: Stream) -> frozenset[str]:
         return missing(self.model, stream) | self.hide
