@@ -5,7 +5,7 @@ from itertools import count
 
 from attrs import frozen
 
-from pgmuda.graph.families import POSTERIOR, UNIFORM
+from pgmuda.graph.families import BUILT_IN, POSTERIOR, UNIFORM
 from pgmuda.graph.formulas import PARAM, SHARED_PARAM
 from pgmuda.graph.model import Factor, Model, Stage
 from pgmuda.objective.arithmetic import Grip, Written, is_vector, substituted
@@ -130,6 +130,9 @@ class Draw:
 
     def _argument(self, name: str) -> str:
         written, notation, family = self._given(name), self.notation, self.factor.family.name
+        if self.factor.family not in BUILT_IN:
+            # Only its name says whether such a family takes a rate or a scale, say.
+            return f"{notation.word(name)} = {self.parameter(name).text}"
         if name == "scale" and family in ("Normal", "LogNormal"):
             return self._covariance(name)
         if name == "scale_tril" and written not in (None, PARAM):
@@ -153,8 +156,9 @@ class Draw:
 
     def _symbol(self, parameter: str, squared: bool = False) -> str:
         notation, factor = self.notation, self.factor
-        letter = _LETTERS.get(parameter) or notation.word(parameter)
-        if self._is_vector and parameter in _LETTERS and self._given(parameter) != SHARED_PARAM:
+        known = factor.family in BUILT_IN
+        letter = _LETTERS[parameter] if known else notation.word(parameter)
+        if self._is_vector and known and self._given(parameter) != SHARED_PARAM:
             letter = notation.bold(letter)
         letter += "′" * (factor.side == "q")
         # A free guide has parameters for each member of its plates, but a `param` is shared.

@@ -10,6 +10,7 @@ import torch
 from pgmuda import runtime as rt
 from pgmuda.emit import maths
 from pgmuda.emit.symbols import latex_symbol
+from pgmuda.graph.families import FAMILIES, Family, Parameter
 from pgmuda.objective.spec import load_spec, parse_spec
 from pgmuda.training.compiled import build
 from tests.reader import read
@@ -184,6 +185,12 @@ def test_each_use_of_a_named_network_has_its_own_symbol():
 
 def test_a_param_says_what_values_it_takes():
     assert "Training learns ω, with positive entries" in said("z → x ~ Normal(scale = exp(param))")
+
+
+def test_a_registered_family_names_its_arguments(monkeypatch):
+    parameters = Parameter("concentration", "positive"), Parameter("rate", "positive")
+    monkeypatch.setitem(FAMILIES, "Gamma", Family("Gamma", ("positive",), parameters, "dist.Gamma"))
+    assert "x ∼ Gamma(concentration = 2, rate = rate_x(z))" in said("z → x ~ Gamma(2)")
 
 
 def test_no_two_names_share_a_symbol():

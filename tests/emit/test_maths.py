@@ -31,6 +31,34 @@ AWKWARD = [
     q { f → z }
     maximize { (w_1 + γ_t) * ramp(0.1, 0.5) * elbo(kl = 0.1, x = w_1); -2 ^ w_1 * penalty(f) }
     """,
+    """
+    domain d
+    input x : real[4]
+    label y : class[3]
+    observed age : real[1]
+    latent z : real[2]
+    z, y → x
+    z → age
+    q { x → z; x, d → y }
+    maximize {
+        elbo(hide = y, kl = 0.1 * ramp(0, 0.5))
+        2 * log q(y, prior = 7, augment = augment(noise = 0.1))
+        - 0.3 * rise(10) * adversary(z → d, kind = adda)
+        - adversary(z → age)
+        - adversary((z, y) → d, kind = graph)
+        - 2 * adversary(z → y, kind = margin)
+        - align(z) - align(y, kind = coral)
+        contrastive(z, temperature = 0.5, via = mlp(8))
+        reweight(y)
+        - sentry(y, augment = augment(noise = 0.3))
+        - balance(y) - balance(y, slack = 2, to = uniform)
+        selftrain(y, along = z)
+        selftrain(y, transport = z)
+        consistency(y)
+        - entropy(y) - penalty(z)
+    }
+    train { average = 0.99; optimizer = sgd(decay = 0.01); kl = sampled; estimator = gumbel }
+    """,
     "label a, b, c\na → b → c; a, b, c → z → x",
     "a → b",
     "input x",

@@ -118,7 +118,7 @@ def test_the_schedules(schedule):
     module = Tiny.of(spec).module
     for done in (0, 0.15, 0.3, 0.7, 1):
         weight = -module.objective({"elbo: kl(z)": torch.ones(())}, torch.tensor(float(done)))
-        assert read(right_of(spec, schedule), {"t": done}) == pytest.approx(weight, abs=1e-6)
+        assert read(right_of(spec, schedule), {"t": done}) == pytest.approx(weight.item(), abs=1e-6)
 
 
 def test_weight_decay_and_the_moving_average():

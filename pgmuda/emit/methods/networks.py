@@ -15,7 +15,15 @@ from pgmuda.objective.prose import factors_named, in_full, listed, named, networ
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax import tree as t
 
-_ENCODINGS = {"class": "as a one-hot vector", "positive": "as its logarithm"}
+_BACKBONE_INPUTS = {
+    False: "A torchvision network gets images at their own size, with ImageNet's normalization.",
+    True: "Where pretrained weights ask for a size, a crop and a normalization, images get those.",
+}
+_ENCODINGS = {
+    "class": "a class as a one-hot vector",
+    "positive": "a positive value as its logarithm",
+    "count": "a count as the logarithm of 1 more",
+}
 
 
 def network_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
@@ -101,6 +109,9 @@ def _designs(notation: Notation) -> Iterator[str]:
         yield f"{factors_named(notation, factors)} {verb} {design}."
     if by_design:
         yield "A last linear layer gives a factor's parameters."
+    backbones = [s.options for p in _pipelines(model) for s in p if s.name == "torchvision"]
+    presets = {bool(o.get("pretrained") and o.get("preprocess")) for o in backbones}
+    yield from (_BACKBONE_INPUTS[preset] for preset in sorted(presets))
     if tables := [f for f in model.factors if f.learned and f.parents and f.via is None]:
         yield f"The parameters of {factors_named(notation, tables)} are looked up in a table."
 
@@ -111,9 +122,8 @@ def _encodings(notation: Notation) -> str:
     read |= {name for factor in model.factors if factor.via is not None for name in factor.parents}
     variables = (model.variables[name] for name in read)
     kinds = {variable.type.kind for variable in variables if variable.definition is None}
-    ways = [f"a {kind} value {way}" for kind, way in _ENCODINGS.items() if kind in kinds]
-    ways += ["a count as the logarithm of 1 more"] * ("count" in kinds)
-    return f"A network reads {in_full(ways)}.".replace("class value", "class") if ways else ""
+    ways = [way for kind, way in _ENCODINGS.items() if kind in kinds]
+    return f"A network reads {in_full(ways)}." if ways else ""
 
 
 def _bounds(spec: Spec, notation: Notation) -> Iterator[str]:

@@ -12,6 +12,7 @@ from pgmuda.objective.maximize import Weighted
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.prose import in_full
 from pgmuda.objective.spec import Spec
+from pgmuda.objective.terms import Term
 from pgmuda.objective.terms.elbo import Elbo
 from pgmuda.syntax import tree as t
 
@@ -50,7 +51,15 @@ def objective_parts(spec: Spec, members: Members, legend: Legend) -> Iterator[Pa
         legend.constants(weights),
     )
     for term in terms:
-        yield from paragraph(*legend.unsaid(term.remark(notation).splitlines()))
+        remarks = [*term.remark(notation).splitlines(), _rows(term, notation)]
+        yield from paragraph(*legend.unsaid(remarks))
+
+
+def _rows(term: Term, notation: Notation) -> str:
+    """For a term that compares rows, whose formula has no place to name them."""
+    if term.rows == "all" or not notation.by_rows or term.rows in term.formula(notation):
+        return ""
+    return f"{notation.code(term.call.function.text)} reads only the {term.rows} rows."
 
 
 def _weighted_bounds(term: Elbo, members: Members) -> Iterator[tuple[str, str]]:

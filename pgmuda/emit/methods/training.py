@@ -189,11 +189,11 @@ def _needs_refreshes(spec: Spec) -> bool:
 
 
 def _refreshes(spec: Spec) -> str:
-    rows = "an equal share of 16,384 rows from each domain, but from 256 to 2,048"
+    alone = "" if spec.model.domain else " Data without domains counts as one."
     return (
-        f"A refresh comes every {spec.settings.refresh:,} steps, and reads at most "
-        f"{rows if spec.model.domain else '2,048 rows a side'}. One more follows the last step, "
-        "and reads all rows."
+        f"A refresh comes every {spec.settings.refresh:,} steps, and reads at most an equal share "
+        f"of 16,384 rows from each domain, but from 256 to 2,048.{alone} One more refresh follows "
+        "the last step, and reads all rows."
     )
 
 
