@@ -1,6 +1,6 @@
 """scikit-learn estimators, with skada's conventions for domains and missing labels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,13 +19,26 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from pgmuda.analysis.prediction import estimate
+from pgmuda.api.estimator_inputs import (
+    any_column,
+    as_before_gaps,
+    columns_of,
+    has_categories,
+    plain,
+)
 from pgmuda.api.model import Model, load, parse
+from pgmuda.data.cells import listed
+from pgmuda.data.sources.frames import (
+    Frame,
+    is_category,
+    is_records,
+)
 from pgmuda.errors import DataError, PgmudaError
 
 THREE_LINES = "y → h\nd → z\nh, z → x\n"
 SOURCE, TARGET = 1, -1
 """The domains of labelled and unlabelled rows, where none are given."""
-_FEATURES: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
+_NUMBERS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
 
 class _Estimator(BaseEstimator):
@@ -34,6 +47,9 @@ class _Estimator(BaseEstimator):
     __metadata_request__fit = {"sample_domain": True}  # noqa: RUF012
     __metadata_request__predict = {"sample_domain": True}  # noqa: RUF012
     __metadata_request__score = {"sample_domain": True}  # noqa: RUF012
+
+    _by_columns: bool
+    """Whether `fit` was given columns of several kinds, and not one matrix of numbers."""
 
     def __init__(
         self,
@@ -55,6 +71,7 @@ class _Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
     def _model(self) -> Model:
@@ -67,24 +84,46 @@ class _Estimator(BaseEstimator):
             raise PgmudaError(f"an estimator needs a spec with one label, and this has {labels}")
         return model
 
-    def _features(self, X: ArrayLike, y: Any) -> NDArray[Any]:
+    def _require_y(self, y: Any) -> None:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        return validate_data(self, X, ensure_min_samples=2, **_FEATURES)
 
-    def _train(self, X: NDArray[Any], y: NDArray[Any], kind: str, domain: NDArray[Any]) -> Self:
+    def _features(self, X: Any, fitting: bool) -> NDArray[Any] | Frame:
+        """A matrix of numbers, or columns by name where some of them are text or categories."""
+        if isinstance(X := plain(X), Mapping) and not any(map(np.ndim, X.values())):
+            X = [X]
+        named = isinstance(X, Mapping) or is_records(X)
+        if not (named or has_categories(X) or (not fitting and self._by_columns)):
+            if fitting:
+                self._by_columns = False
+            least = 2 if fitting else 1
+            return validate_data(self, X, reset=fitting, ensure_min_samples=least, **_NUMBERS)
+        columns = columns_of(X)
+        names = [name for name in columns if isinstance(name, str)]
+        if fitting:
+            self._by_columns, self.n_features_in_ = True, len(columns)
+            self.__dict__.pop("feature_names_in_", None)
+            if len(names) == len(columns):
+                self.feature_names_in_ = np.array(names, dtype=object)
+        elif names and hasattr(self, "feature_names_in_"):
+            if lacking := [name for name in self.feature_names_in_ if name not in columns]:
+                raise DataError(f"X lacks the columns {listed(lacking)}, which `fit` was given")
+            return Frame({name: columns[name] for name in self.feature_names_in_})
+        return columns
+
+    def _train(self, X: Any, y: NDArray[Any], kind: str, domain: NDArray[Any]) -> Self:
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         self.domains_ = np.unique(domain)
         self.run_ = self._model().fit(
-            X,
+            {"x": X},
             label=y,
             domain=domain,
             target=self.domains_[self.domains_ < 0],
-            types={"x": "number", "label": kind},
+            types={"label": kind} | ({} if self._by_columns else {"x": "number"}),
             holdout=0,
             steps=self.steps,
             seed=int(seed),
@@ -96,14 +135,14 @@ class _Estimator(BaseEstimator):
     def _mean(self, X: ArrayLike, sample_domain: ArrayLike | None) -> NDArray[np.float64]:
         """Encoded. Rows of no stated domain get the mean over the targets, or else the sources."""
         check_is_fitted(self)
-        features = validate_data(self, X, reset=False, **_FEATURES)
+        features = self._features(X, fitting=False)
         if sample_domain is None:
             targets = self.domains_[self.domains_ < 0]
-            fresh = self.run_.read(features)
+            fresh = self.run_.read({"x": features})
             names = targets if len(targets) else self.domains_
             readings = [self.run_.read(fresh, as_domain=name) for name in names]
         else:
-            readings = [self.run_.read(features, domain=_ids(sample_domain, features))]
+            readings = [self.run_.read({"x": features}, domain=_ids(sample_domain, features))]
         found = (estimate(self.run_.trained, one.exam.rows, one.domains) for one in readings)
         return np.mean([one[self._label].mean for one in found], axis=0, dtype=np.float64)
 
@@ -122,8 +161,9 @@ class PGMClassifier(ClassifierMixin, _Estimator):
     __metadata_request__predict_proba = {"sample_domain": True}  # noqa: RUF012
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None) -> Self:
-        features, labels = self._features(X, y), column_or_1d(y, warn=True)
-        check_consistent_length(features, labels)
+        self._require_y(y)
+        features, labels = self._features(X, fitting=True), column_or_1d(plain(y), warn=True)
+        check_consistent_length(any_column(features), labels)
         domain = None if sample_domain is None else _ids(sample_domain, features)
         known = np.array([label is not None and label == label for label in labels.tolist()])
         if domain is not None:
@@ -131,9 +171,11 @@ class PGMClassifier(ClassifierMixin, _Estimator):
         if set(labels[known].tolist()) != {-1, 1}:
             known &= np.array([label != -1 for label in labels.tolist()])
         _require_labels(known)
-        assert_all_finite(labels[known], input_name="y")
-        check_classification_targets(labels[known])
-        self.classes_, positions = np.unique(labels[known], return_inverse=True)
+        given = as_before_gaps(labels[known], y)
+        assert_all_finite(given, input_name="y")
+        if not is_category(y):
+            check_classification_targets(given)
+        self.classes_, positions = np.unique(given, return_inverse=True)
         if len(self.classes_) < 2:
             raise DataError("the sources' labels are all of one class; add rows of another")
         encoded = np.full(len(labels), np.nan)
@@ -160,7 +202,7 @@ class PGMClassifier(ClassifierMixin, _Estimator):
         sample_weight: ArrayLike | None = None,
         sample_domain: ArrayLike | None = None,
     ) -> float:
-        return accuracy_score(y, self.predict(X, sample_domain), sample_weight=sample_weight)
+        return _score(accuracy_score, y, self.predict(X, sample_domain), sample_weight)
 
 
 class PGMRegressor(RegressorMixin, _Estimator):
@@ -175,9 +217,10 @@ class PGMRegressor(RegressorMixin, _Estimator):
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None) -> Self:
-        features = self._features(X, y)
-        labels = check_array(y, ensure_2d=False, input_name="y", **_FEATURES)
-        check_consistent_length(features, labels)
+        self._require_y(y)
+        features = self._features(X, fitting=True)
+        labels = check_array(plain(y), ensure_2d=False, input_name="y", **_NUMBERS)
+        check_consistent_length(any_column(features), labels)
         domain = None if sample_domain is None else _ids(sample_domain, features)
         known = ~np.isnan(labels.reshape(len(labels), -1)).any(1)
         _require_labels(known if domain is None else known & (domain >= 0))
@@ -196,12 +239,23 @@ class PGMRegressor(RegressorMixin, _Estimator):
         sample_weight: ArrayLike | None = None,
         sample_domain: ArrayLike | None = None,
     ) -> float:
-        return r2_score(y, self.predict(X, sample_domain), sample_weight=sample_weight)
+        return _score(r2_score, y, self.predict(X, sample_domain), sample_weight)
 
 
-def _ids(sample_domain: ArrayLike, features: NDArray[Any]) -> NDArray[np.int64]:
-    ids = column_or_1d(sample_domain)
-    check_consistent_length(features, ids)
+def _score(metric: Callable[..., float], y: Any, predicted: NDArray[Any], weights: Any) -> float:
+    """Rows whose labels are masked are left out."""
+    if np.ma.isMA(y):
+        known = ~np.ma.getmaskarray(y).reshape(len(y), -1).any(1)
+        y, predicted = y.data[known], predicted[known]
+        weights = None if weights is None else np.asarray(weights)[known]
+    return metric(y, predicted, sample_weight=weights)
+
+
+def _ids(sample_domain: Any, features: NDArray[Any] | Frame) -> NDArray[np.int64]:
+    """One number stands for every row, as in skada."""
+    rows, ids = any_column(features), np.asarray(plain(sample_domain))
+    ids = np.full(len(rows), ids.item()) if ids.size == 1 else column_or_1d(ids)
+    check_consistent_length(rows, ids)
     if ids.dtype.kind not in "iuf" or not (np.isfinite(ids) & (ids == np.round(ids))).all():
         raise DataError("sample_domain must hold whole numbers, those of targets being below 0")
     return ids.astype(np.int64)

@@ -1,10 +1,13 @@
 """The forms that data takes in Python, as a request."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from pgmuda.data.request import Request
-from pgmuda.data.sources.arrays import is_frame
+from pgmuda.data.sources.frames import from_records, is_frame, is_records, is_sparse
 from pgmuda.data.sources.source import DOMAIN, LABEL
 from pgmuda.errors import DataError
 
@@ -13,11 +16,11 @@ def as_request(data: Any, label: Any = None, domain: Any = None, **options: Any)
     """`label` and `domain` name columns of `data`, or are arrays of their own."""
     if isinstance(data, Request):
         return data
-    bare = hasattr(data, "__array__") and not is_frame(data)
+    data, bare = from_records(data) if is_records(data) else data, _is_array(data)
     columns = {"x": data} if bare else data
     named = {LABEL: label, DOMAIN: domain}
     for name, given in named.items():
-        if given is not None and (bare or hasattr(given, "__array__")):
+        if given is not None and (bare or hasattr(given, "__array__") or is_sparse(given)):
             columns, named[name] = _with_column(columns, name, given), name
     return Request(
         columns,
@@ -25,6 +28,13 @@ def as_request(data: Any, label: Any = None, domain: Any = None, **options: Any)
         domain=None if named[DOMAIN] is None else str(named[DOMAIN]),
         **options,
     )
+
+
+def _is_array(data: Any) -> bool:
+    """Whether it is inputs alone, with no names for its columns."""
+    if isinstance(data, list | tuple):
+        return bool(data) and all(isinstance(row, list | tuple | np.ndarray | Real) for row in data)
+    return is_sparse(data) or (hasattr(data, "__array__") and not is_frame(data))
 
 
 def _with_column(data: Any, name: str, values: Any) -> dict[Any, Any]:

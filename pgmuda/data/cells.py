@@ -15,10 +15,17 @@ from numpy.typing import NDArray
 
 from pgmuda.data.codec import Label
 
-MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "\\n"})
+_SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+MISSING = frozenset({"na", "n/a", "<na>", "nan", "nat", "null", "?", "\\n", *_SHEET_ERRORS})
 """Words for a missing number or label, in lower case."""
 NO_NUMBER = MISSING | {"", "none", "-", "--", "–", "—", "."}
+FLAGS = {"true": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "no": 0, "0": 0, "0.0": 0}
+"""The spellings of a flag, in lower case."""
+IN_DOUBT = "?"
+"""In place of a decimal mark, where `1.234` is as likely to be over a thousand."""
 
+_PLAIN_SIGNS = str.maketrans("−－．，", "--.,")
+_SHOWN = 12
 _ORNAMENT = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]\s*|\s*[$€£¥%]$")
 _SPELLING = {
     mark: re.compile(
@@ -31,12 +38,15 @@ _SPELLING = {
 
 
 def parse_number(cell: Label, mark: str) -> float | None:
-    """The number that a cell spells with this decimal mark: NaN if missing, None if text."""
+    """The number that a cell spells with this decimal mark: NaN if missing, None if text.
+
+    A percent sign is passed over, since what it means depends on the column.
+    """
     if not isinstance(cell, str):
         return float(cell)
     if cell.lower() in NO_NUMBER:
         return np.nan
-    text = cell.replace("−", "-")
+    text = cell.translate(_PLAIN_SIGNS)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     text = _ORNAMENT.sub("", text)
@@ -49,6 +59,8 @@ def decimal_mark(cells: Iterable[Label]) -> str | None:
     """The mark that some of these cells prove. A point wins over a comma."""
     mark = None
     for cell in cells:
+        if not isinstance(cell, str) or ("." not in cell and "," not in cell):
+            continue
         point, comma = (parse_number(cell, either) is not None for either in ".,")
         if point and not comma:
             return "."
@@ -66,6 +78,9 @@ class Text:
     typed: bool = True
     """False for a text file's cells, where `5` may as well be a number."""
     decimal: str | None = None
+    """A point, a comma, IN_DOUBT, or None where the cells alone must tell."""
+    categorical: bool = False
+    """Whether its owner has made it categories, as with pandas' `category`."""
 
     @classmethod
     def of(cls, cells: Iterable[Any], typed: bool = True, decimal: str | None = None) -> Text:
@@ -80,6 +95,11 @@ class Text:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    @property
+    def mark(self) -> str:
+        """The decimal mark to read with, which is a point unless it is known to be a comma."""
+        return "," if self.decimal == "," else "."
 
     def spread(self, by_level: Sequence[Any], blank: Any) -> NDArray[Any]:
         """Give each row its level's entry."""
@@ -106,7 +126,7 @@ def _clean(cell: Any) -> Label | None:
         return cell
     if isinstance(cell, float):
         return None if np.isnan(cell) else int(cell) if cell.is_integer() else cell
-    text = "" if cell is None else unicodedata.normalize("NFC", str(cell))
+    text = "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip("\0")
     return " ".join(text.split()) or None
 
 
@@ -114,6 +134,13 @@ def fold(name: object) -> str:
     """What is left of a name without its case, width, spacing and full stop."""
     text = unicodedata.normalize("NFKC", str(name))
     return re.sub(r"[\s_]+", " ", text).strip().removesuffix(".").casefold()
+
+
+def listed(items: Iterable[str]) -> str:
+    """The first few names, for a message."""
+    items = list(items)
+    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
+    return ", ".join(items[:_SHOWN]) + more
 
 
 def as_text(cells: Cells) -> Text:
@@ -143,11 +170,22 @@ def concatenate(parts: Sequence[Cells]) -> Cells:
     texts = [part for part in parts if isinstance(part, Text)]
     if not texts:
         return np.concatenate(parts)  # type: ignore[arg-type]
+    marks = {text.decimal for text in texts}
     levels: dict[Label, int] = {}
-    codes = [
-        text.spread([levels.setdefault(level, len(levels)) for level in text.levels], -1)
-        for text in map(as_text, parts)
+    codes = []
+    for text in map(as_text, parts):
+        own = _with_points(text) if len(marks) > 1 else text.levels
+        codes.append(text.spread([levels.setdefault(level, len(levels)) for level in own], -1))
+    decimal = marks.pop() if len(marks) == 1 else "." if marks == {".", ","} else IN_DOUBT
+    return Text(np.concatenate(codes, dtype=np.int32), tuple(levels), texts[0].typed, decimal)
+
+
+def _with_points(text: Text) -> Sequence[Label]:
+    """The levels with decimal points, so that files of both conventions can be joined."""
+    if text.decimal != ",":
+        return text.levels
+    swap = str.maketrans(".,", ",.")
+    return [
+        level.translate(swap) if isinstance(level, str) and number is not None else level
+        for level, number in zip(text.levels, text.readings[","], strict=True)
     ]
-    return Text(
-        np.concatenate(codes, dtype=np.int32), tuple(levels), texts[0].typed, texts[0].decimal
-    )

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import asdict, field, frozen
 from numpy.typing import ArrayLike, NDArray
 
+from pgmuda.data.pixels import FORMAT_1, Pixels
 from pgmuda.errors import DataError, suggest
 from pgmuda.graph.schema import Role, Type
 
@@ -28,11 +29,28 @@ class Field:
     """Whether a second feature marks the missing values."""
     fill: float | None = None
     """What stands in for a missing number, where anything may."""
+    bounds: tuple[float, ...] = ()
+    """Round numbers well outside the training range, beyond which a value is far out."""
+    clip: bool = False
+    """Whether values are pulled in to the bounds, because training had outliers."""
+    sentinels: tuple[float, ...] = ()
+    """Numbers such as -999 that stood for a missing value in training."""
+    percent: bool | None = None
+    """Whether training had percent signs, `45%` being 0.45. With None, the sign is dropped."""
+    decimal: str | None = field(default=None, eq=False)
+    """The training data's decimal mark, for new cells that don't show theirs."""
+    indicators: tuple[str, ...] = ()
+    """For a class that came one-hot, each category's column."""
 
     @property
     def width(self) -> int:
         """The number of features that it gives a real variable."""
         return len(self.categories) or 1 + self.flag
+
+    @property
+    def read_from(self) -> tuple[str, ...]:
+        """The columns of the data that hold it."""
+        return self.indicators or (self.column,)
 
     def name(self, positions: NDArray[Any]) -> NDArray[Any]:
         """The categories at `positions`."""
@@ -47,6 +65,8 @@ class Coding:
     type: Type
     fields: tuple[Field, ...]
     image: bool = False
+    pixels: Pixels = field(factory=Pixels)
+    """How image files are read."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,6 +81,11 @@ class Coding:
         """From the data's own units, for a variable that has one number in each column."""
         center, scale = np.array([(item.center, item.scale) for item in self.fields]).T
         return (numbers - center) / scale
+
+    def clipped(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """With outliers pulled in, for a variable that has one number in each column."""
+        limits = [item.bounds if item.clip else (-np.inf, np.inf) for item in self.fields]
+        return np.asarray(np.clip(numbers, *np.array(limits).T))
 
     def split(self, encoded: NDArray[Any]) -> list[tuple[Field, NDArray[Any]]]:
         """Each field with its slice of the last axis."""
@@ -84,6 +109,13 @@ class Codec:
     """What is dropped from a file's name to give its domain, where domains were files."""
     widths: Mapping[str, int] = field(factory=dict)
     """The number of columns of each array, whose columns have no names to match."""
+    encoding: str | None = field(default=None, eq=False)
+    """The one that the user named for the training data."""
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """None where no variable is an image."""
+        return next((coding.shape for coding in self.codings.values() if coding.image), None)
 
     def classes(self, variable: str) -> tuple[Label, ...]:
         """The user's labels, by position. Empty for a variable that is not a class."""
@@ -149,6 +181,7 @@ class Codec:
                     Type(coding["type"]["kind"], tuple(coding["type"]["shape"])),
                     tuple(Field(**_frozen(item)) for item in coding["fields"]),
                     coding["image"],
+                    Pixels(**coding["pixels"]) if "pixels" in coding else FORMAT_1,
                 )
                 for name, coding in stored["codings"].items()
             }

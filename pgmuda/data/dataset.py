@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -13,7 +13,6 @@ from pgmuda.graph.schema import Schema, Slot, Stream
 
 if TYPE_CHECKING:
     from pgmuda.data.codec import Codec
-    from pgmuda.data.origin import Origin
 
 UNKNOWN_DOMAIN = "unknown"
 """The name of domain -1."""
@@ -86,7 +85,10 @@ class Exam:
     true_index: NDArray[np.float64] | None = None
     """`(domains, k)` where known, to judge an inferred index."""
     positions: NDArray[np.int64] | None = None
-    """Each row's place among the rows of its `Origin`, from 0."""
+    """Each row's place among the input's data rows, from 0."""
+    cells: Callable[[str], dict[str, NDArray[Any]]] | None = None
+    """A variable's columns as they were read, before any filling, clipping or scaling.
+    Numbers have NaN for a blank, and categories None."""
 
 
 @frozen(eq=False)
@@ -104,5 +106,3 @@ class Dataset:
     """What it was loaded to fill."""
     caveats: tuple[str, ...] = ()
     """Why its scores don't compare with published ones."""
-    origin: Origin | None = None
-    """All the rows as the user gave them. None for a named set."""

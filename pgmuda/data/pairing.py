@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request, canonical_name, load
 from pgmuda.errors import CeilingError, DataError
@@ -13,10 +14,15 @@ from pgmuda.syntax.source import Source
 
 
 def pair(
-    spec: str | Path | Source, request: Request, overrides: Mapping[str, object]
+    spec: str | Path | Source,
+    request: Request,
+    overrides: Mapping[str, object],
+    codec: Codec | None = None,
 ) -> tuple[Spec, Dataset]:
+    """`codec` is the stored one of a run that is resumed."""
     source = spec if isinstance(spec, Source) else find_spec(spec)
-    dataset = load(request, read_slots(source, Schema(canonical_name(request.data)), overrides))
+    slots = read_slots(source, Schema(canonical_name(request.data)), overrides)
+    dataset = load(request, slots, codec)
     settled = read_spec(source, dataset.schema, overrides)
     if settled.settings.ceiling and not request.joint:
         raise CeilingError(

@@ -21,7 +21,7 @@ def _bindings(bind: Mapping[str, str | Iterable[str]]) -> Mapping[str, tuple[str
 @frozen(eq=False)
 class Request:
     data: Any
-    """A named set, a path, a list of paths, a data frame, or a mapping of names to arrays."""
+    """A named set, a path, a list of paths, a data frame, a list of dicts, or arrays by name."""
     label: tuple[str, ...] = field(default=(), converter=_names)
     domain: str | None = None
     target: tuple[str, ...] = field(default=(), converter=_names)
@@ -47,6 +47,12 @@ class Request:
     def __attrs_post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise DataError(f"the decimal mark must be `.` or `,`, not `{self.decimal}`")
+        try:
+            b" ".decode(self.encoding or "utf-8", "ignore")
+        except (LookupError, UnicodeError):
+            raise DataError(
+                f"`{self.encoding}` is not a text encoding; use a name such as cp1250 or shift_jis"
+            ) from None
         if not 0 <= self.holdout < 1:
             raise DataError(f"the holdout share must be from 0 to below 1, not {self.holdout}")
         if self.target_labels < 0:

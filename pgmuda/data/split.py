@@ -84,6 +84,8 @@ class Encoded:
     """Every variable but the labels, for some rows."""
     answers: Mapping[str, NDArray[Any]]
     """As in `Exam`, for the labels that the data has."""
+    cells: Callable[[str, Index], Sequence[NDArray[Any]]]
+    """For some rows, each field of a variable as it was read."""
 
     def rows(self, members: Index, domain: Index, target: Mask, visible: Mask) -> Rows:
         values: dict[str, Any] = dict(self.features(members))
@@ -95,14 +97,20 @@ class Encoded:
             if name in self.answers:
                 answers = self.answers[name][members]
                 known[name] = visible[members] & is_known(answers)
-                given, is_class = answers[known[name]], coding.type.kind == "class"
-                values[name][known[name]] = given if is_class else coding.scaled(given)
+                given = answers[known[name]]
+                if coding.type.kind != "class":
+                    given = coding.scaled(coding.clipped(given))
+                values[name][known[name]] = given
         return Rows(values, known, domain[members], target[members])
 
     def exam(self, members: Index, domain: Index, target: Mask) -> Exam:
         rows = self.rows(members, domain, target, np.zeros_like(target))
         answers = {name: column[members] for name, column in self.answers.items()}
-        return Exam(rows, answers, positions=members)
+
+        def cells(name: str) -> dict[str, NDArray[Any]]:
+            return dict(zip(self.codec.columns(name), self.cells(name, members), strict=True))
+
+        return Exam(rows, answers, positions=members, cells=cells)
 
     def dataset(self, split: Split, slots: Sequence[Slot], summary: Sequence[str]) -> Dataset:
         # One shuffle of all rows leaves no two domains aligned by their order in the file.

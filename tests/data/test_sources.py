@@ -54,7 +54,7 @@ def test_formats_of_one_table(visits, save, read, training_view, tmp_path):
         ("t.csv", b"a,hospital,outcome\n", "no rows"),
         ("t.csv", b"a,a,hospital,outcome\n1,2,3,4\n", "two columns named `a`"),
         ("t.csv", b"1.5,2,3\n4,5,6\n", "where the column names should be"),
-        ("t.csv", b"a,hospital,outcome\n1,caf\xe9,3\n", "not UTF-8"),
+        ("t.csv", b"a,hospital,outcome\n1,caf\x81,3\n", "--encoding"),
         ("t.csv", b"a,hospital,outcome\n" + b"1,n,3\n" * 20 + b"1,n\n", "Line: 22"),
         ("t.csv", b"a,hospital,outcome\n" + b"1,n,3\n" * 20 + b"1,5,n,3\n", "Line: 22"),
         ("t.parquet", b"PAR1", "can't read"),

@@ -90,10 +90,17 @@ def _encode(name: str, data: Benchmark, slots: Sequence[Slot]) -> Encoded:
                 f"{found}; change the type, or leave it out"
             )
     targets = tuple(domain for i, domain in enumerate(data.domains) if i not in data.sources)
+    codec = Codec(codings, data.domains, targets, "domain", name)
+
+    def cells(variable: str, rows: NDArray[np.int64]) -> list[NDArray[Any]]:
+        values = codec.decode(variable, (features | answers)[variable][rows])
+        return list(values.T) if values.ndim == 2 else [values]
+
     return Encoded(
-        Codec(codings, data.domains, targets, "domain", name),
+        codec,
         lambda rows: {variable: array[rows] for variable, array in features.items()},
         answers,
+        cells,
     )
 
 

@@ -6,7 +6,13 @@ import numpy as np
 from attrs import evolve
 
 from pgmuda.data.sources.arrays import open_arrays
-from pgmuda.data.sources.header import find_header
+from pgmuda.data.sources.header import (
+    TOTALS_NOTE,
+    UNITS_NOTE,
+    find_header,
+    is_totals,
+    starts_with_units,
+)
 from pgmuda.data.sources.source import Source, tidy_names
 from pgmuda.errors import DataError
 
@@ -33,6 +39,10 @@ def open_workbook(path: Path) -> Source:
         notes += (f"Note: only the longest sheet, `{chosen}`, is read.",)
     names = tidy_names(rows[header], str(path))
     body = [row for row in rows[header + 1 :] if any(str(cell).strip() for cell in row)]
+    if starts_with_units(body):
+        body, notes = body[1:], (*notes, UNITS_NOTE)
+    if body and is_totals(body[-1], body[:-1]):
+        body, notes = body[:-1], (*notes, TOTALS_NOTE)
     grid = np.array(body, dtype=object).reshape(-1, len(names))
     grid[grid == ""] = None
     source = open_arrays(dict(zip(names, grid.T, strict=True)), path, typed=False)

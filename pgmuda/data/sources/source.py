@@ -1,12 +1,14 @@
 """What every kind of input offers."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from pgmuda.data.cells import Cells, fold
 from pgmuda.data.origin import Origin
+from pgmuda.data.sources.marks import choose_marks
 from pgmuda.errors import DataError, suggest
 
 DOMAIN, LABEL = "domain", "label"
@@ -19,9 +21,12 @@ class Query:
     as_text: Collection[str] = ()
     """Columns to keep as they are spelled, even if they hold numbers."""
     decimal: str | None = None
+    """The mark that the user gave, which holds for every column."""
     image_shape: tuple[int, ...] | None = None
     labels: Collection[str] = ()
     """Columns that a file may lack, and that have no say in how the others are read."""
+    marks: Mapping[str, str | None] = field(factory=dict)
+    """Each column's decimal mark: its usual one at first, and then as `Source.marked` finds it."""
 
     def is_feature(self, name: str) -> bool:
         """Whether this column's spelling tells of the file's decimal mark."""
@@ -41,6 +46,22 @@ class Source:
     file_prefix: str | None = None
     """What the files' names share, where they name the domains."""
     notes: tuple[str, ...] = ()
+    separator: str | None = None
+    headers: Mapping[str, str] = field(factory=dict)
+    """The user's own names for the columns of a data frame that was given as one array."""
+
+    @property
+    def short_title(self) -> str:
+        """Without its folders, which don't belong in a report that is shared."""
+        return Path(self.title).name or self.title
+
+    def marked(self, query: Query) -> Query:
+        """The query, with the decimal marks that this source's first rows show."""
+        if query.decimal:
+            return evolve(query, marks=dict.fromkeys(query.names, query.decimal))
+        usual = {name: query.marks.get(name) for name in query.names}
+        witnesses = filter(query.is_feature, query.names)
+        return evolve(query, marks=choose_marks(self.sample, witnesses, self.separator, usual))
 
     def find(self, name: str) -> tuple[str, ...]:
         """The columns that `name` stands for, whatever its case and spacing. Empty if none."""
@@ -62,6 +83,11 @@ class Source:
     def hint(self, name: str) -> str:
         grouped = {column for group in self.groups.values() for column in group}
         return suggest(name, [*self.groups, *(set(self.names) - grouped)])
+
+
+def unpacked(path: Path) -> Path:
+    """The name that a compressed file had before."""
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 def tidy_names(cells: Iterable[Any], title: str) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from attrs import evolve
 
 from pgmuda.data.cells import Cells, Text, concatenate, fold
 from pgmuda.data.origin import Origin
-from pgmuda.data.sources.source import DOMAIN, Query, Source
+from pgmuda.data.sources.source import DOMAIN, Query, Source, unpacked
 from pgmuda.errors import DataError
 
 if TYPE_CHECKING:
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 
 def stack(sources: Sequence[Source], paths: Sequence[Path]) -> Source:
-    stems = [path.stem for path in paths]
+    stems = [unpacked(path).stem for path in paths]
     if len(set(stems)) < len(stems):
-        stems = [f"{path.absolute().parent.name}/{path.stem}" for path in paths]
+        stems = [f"{path.absolute().parent.name}/{unpacked(path).stem}" for path in paths]
     if len(set(stems)) < len(stems):
         raise DataError("two of the files have the same name, which names a domain; rename one")
     names = _union([source.names for source in sources])
@@ -52,6 +52,7 @@ def stack(sources: Sequence[Source], paths: Sequence[Path]) -> Source:
         name: [cell for s in sources for own in s.find(name) for cell in s.sample.get(own, ())]
         for name in names
     }
+    separators = {source.separator for source in sources}
     # Cut at a word's end, so that `site10` and `site11` don't become `0` and `1`.
     prefix = re.sub(r"[^\W_]*$", "", os.path.commonprefix(stems))  # noqa: RUF071
     return Source(
@@ -63,6 +64,7 @@ def stack(sources: Sequence[Source], paths: Sequence[Path]) -> Source:
         {name: group for source in reversed(sources) for name, group in source.groups.items()},
         ("" if prefix in stems else prefix) if by_file else None,
         tuple(dict.fromkeys(note for source in sources for note in source.notes)),
+        separators.pop() if len(separators) == 1 else None,
     )
 
 
@@ -81,7 +83,10 @@ def _read_part(source: Source, wanted: Sequence[str], query: Query) -> dict[str,
     as_text, labels = (
         [own[n] for n in names if n in own] for names in (query.as_text, query.labels)
     )
-    cells = source.read(evolve(query, names=list(own.values()), as_text=as_text, labels=labels))
+    # Each file may have its own decimal mark. Where it shows none, it takes the others'.
+    marks = {column: query.marks.get(name) for name, column in own.items()}
+    query = evolve(query, names=list(own.values()), as_text=as_text, labels=labels, marks=marks)
+    cells = source.read(source.marked(query))
     return {name: cells[column] for name, column in own.items()}
 
 

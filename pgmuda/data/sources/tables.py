@@ -6,7 +6,7 @@ import csv
 import glob
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -15,22 +15,30 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgmuda.data.cells import MISSING, Cells, Text
+from pgmuda.data.cells import IN_DOUBT, MISSING, Cells, Text
 from pgmuda.data.origin import Origin, connect
-from pgmuda.data.sources.header import HEAD_ROWS, find_header
+from pgmuda.data.sources.header import (
+    HEAD_ROWS,
+    TOTALS_NOTE,
+    UNITS_NOTE,
+    find_header,
+    is_totals,
+    starts_with_units,
+)
 from pgmuda.data.sources.source import Query, Source, tidy_names
+from pgmuda.data.sources.text import Copy, Encoding, read_text
 from pgmuda.errors import DataError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_ENCODING = "is not UTF-8 text; save it as `CSV UTF-8`"
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-def open_delimited(path: Path) -> Source:
-    with _explained(path), path.open(encoding="utf-8-sig", newline="") as file:
-        lines = list(islice(file, HEAD_ROWS))
+def open_delimited(path: Path, encoding: Encoding) -> Source:
+    content = read_text(path, encoding)
+    lines = [line[0] for line in islice(_LINE.finditer(content.text), HEAD_ROWS)]
+    with _explained(path):
         splits = {mark: list(csv.reader(lines, delimiter=mark)) for mark in "\t;|,"}
     # DuckDB's own guess splits `1,5;2,5` at its commas.
     separator = max(splits, key=lambda mark: _regular_rows(splits[mark]))
@@ -38,12 +46,20 @@ def open_delimited(path: Path) -> Source:
     header, notes = find_header(rows, str(path))
     names = tidy_names(rows[header], str(path))
     columns = [f"c{place}" for place in range(len(names))]
+    units = starts_with_units(rows[header + 1 :])
+    body = [row for row in rows[header + 1 + units :] if len(row) >= len(names)]
+    last = _last_line(content.text, separator)
+    with _explained(path):
+        cells = next(csv.reader([last], delimiter=separator))
+    totals = is_totals(cells, [row for row in body if row != cells])
+    text = content.text[: content.text.rindex(last)] if totals else content.text
+    copy = None if content.is_verbatim and not totals else Copy(text)
 
     def relation(db: DuckDBPyConnection) -> DuckDBPyRelation:
         table = db.read_csv(
-            _literal(path),
+            _literal(copy.path if copy else path),
             sep=separator,
-            skiprows=header + 1,
+            skiprows=header + 1 + units,
             columns=dict.fromkeys(columns, "VARCHAR"),
             auto_detect=False,
             hive_partitioning=False,
@@ -54,31 +70,24 @@ def open_delimited(path: Path) -> Source:
         blank = ", ".join(f"nullif(trim({column}), '')" for column in columns)
         return table.filter(f"coalesce({blank}) IS NOT NULL")
 
-    body = [row for row in rows[header + 1 :] if len(row) >= len(names)]
     sample = {name: [row[place].strip() for row in body] for place, name in enumerate(names)}
     origin = Origin(names, relation, (path,))
+    notes = (*content.notes, *notes, *[UNITS_NOTE] * units, *[TOTALS_NOTE] * totals)
+    read = partial(_read, origin)
+    return Source(str(path), names, read, origin, sample, notes=notes, separator=separator)
 
-    def read(query: Query) -> dict[str, Cells]:
-        if separator == ";" and query.decimal is None:
-            _refuse_thousands({n: sample[n] for n in query.names if query.is_feature(n)})
-        return _read(origin, query)
 
-    return Source(str(path), names, read, origin, sample, notes=notes)
+def _last_line(text: str, separator: str) -> str:
+    """The last one that has any cell."""
+    end = len(text)
+    while end and text[end - 1] in f"{separator} \r\n":
+        end -= 1
+    return text[text.rfind("\n", 0, end) + 1 :].partition("\n")[0].rstrip("\r")
 
 
 def _regular_rows(rows: Sequence[Sequence[str]]) -> int:
     """How many rows share the commonest number of cells."""
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-
-
-def _refuse_thousands(sample: Mapping[str, Sequence[str]]) -> None:
-    """Where semicolons are usual, `1.234` is as likely to be over a thousand."""
-    for name, cells in sample.items():
-        if cell := next(filter(_THOUSANDS.fullmatch, cells), None):
-            raise DataError(
-                f"column `{name}` has `{cell}`, whose point may mark decimals or thousands; "
-                "use --decimal . for decimals or --decimal , for thousands"
-            )
 
 
 def open_parquet(path: Path) -> Source:
@@ -106,7 +115,7 @@ def _read(origin: Origin, query: Query) -> dict[str, Cells]:
         table = origin.relation(db)
         kinds = dict(zip(origin.names, map(str, table.types), strict=True))
         if plain := [name for name in query.names if name not in query.as_text]:
-            casts = [_number(column[name], kinds[name], query.decimal) for name in plain]
+            casts = [_number(column[name], kinds[name], query.marks.get(name)) for name in plain]
             fetched = db.execute(table.select(", ".join(casts)).sql_query()).fetchnumpy()
             for name in plain:
                 if not np.ma.is_masked(numbers := fetched.pop(column[name])):
@@ -116,7 +125,7 @@ def _read(origin: Origin, query: Query) -> dict[str, Cells]:
             table.select(", ".join(casts)).create("words")
             for name in rest:
                 words = db.table("words").select(column[name]).fetchnumpy()[column[name]]
-                cells[name] = Text.of(words.tolist(), typed=False, decimal=query.decimal)
+                cells[name] = Text.of(words.tolist(), typed=False, decimal=query.marks.get(name))
     return cells
 
 
@@ -128,8 +137,10 @@ def _number(column: str, kind: str, decimal: str | None) -> str:
     # DuckDB reads `007` and `20_24` as numbers, but they may be codes.
     doubtful = f"({column} >= '00' AND {column} < '0:') OR contains({column}, '_')"
     text = column
+    if decimal in (",", IN_DOUBT):
+        doubtful += f" OR contains({column}, '.')"
     if decimal == ",":
-        doubtful, text = f"{doubtful} OR contains({column}, '.')", f"replace({column}, ',', '.')"
+        text = f"replace({column}, ',', '.')"
     missing = ", ".join(f"'{word}'" for word in sorted({"", *MISSING}))
     return f"""coalesce(
         CASE WHEN NOT ({doubtful}) THEN try_cast({text} AS DOUBLE) END,
@@ -143,15 +154,9 @@ def _explained(path: Path) -> Iterator[None]:
 
     try:
         yield
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} {_ENCODING}") from error
     except (duckdb.Error, csv.Error) as error:
-        if "Invalid unicode" in str(error):
-            raise DataError(f"{path} {_ENCODING}") from error
         if "invalid state" in str(error):
-            raise DataError(
-                f"{path} has mixed line endings or a stray quote; export it again as CSV"
-            ) from error
+            raise DataError(f"{path} has a stray quote; export it again as CSV") from error
         cause = str(error).partition("Error: ")[2] or str(error)
         lines = [line[:120] for line in cause.partition("Possible")[0].splitlines() if line][:3]
         raise DataError(

@@ -22,6 +22,8 @@ class Binding:
     optional: frozenset[str]
     """Columns that nobody asked for by name, which may be left out if they are of no use."""
     unused: Columns
+    grouped: frozenset[str]
+    """The columns of matrices, which were asked for together."""
 
 
 def bind(source: Source, request: Request, slots: Sequence[Slot]) -> Binding:
@@ -77,14 +79,17 @@ def bind(source: Source, request: Request, slots: Sequence[Slot]) -> Binding:
     empty = [slot for slot in seen if not bound[slot.name]]
     optional: Columns = ()
     if len(empty) == 1 and empty[0] in inputs and rest:
-        bound[empty.pop().name], optional, rest = rest, rest, ()
+        name = empty.pop().name
+        optional = tuple(column for column in rest if column not in source.find(name))
+        bound[name], rest = rest, ()
     if empty:
         name = empty[-1].name
         raise DataError(
             f"no column of {source.title} is left or named for `{name}`; use --bind {name}=COLUMN"
         )
     _check_exclusive(slots, bound, domain, ignored)
-    return Binding(bound, domain[0] if domain else None, types, frozenset(optional), rest)
+    grouped = frozenset(column for group in source.groups.values() for column in group)
+    return Binding(bound, domain[0] if domain else None, types, frozenset(optional), rest, grouped)
 
 
 def _share_labels(

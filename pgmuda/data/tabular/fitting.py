@@ -1,23 +1,26 @@
 """Fitting each variable's coding to the rows that training sees."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from attrs import evolve
+from numpy.typing import NDArray
 
-from pgmuda.data.cells import NO_NUMBER
-from pgmuda.data.codec import Coding, Field
+from pgmuda.data.cells import NO_NUMBER, listed
+from pgmuda.data.codec import Coding, Field, Label
 from pgmuda.data.split import Mask
 from pgmuda.data.tabular.binding import Binding
 from pgmuda.data.tabular.kinds import (
-    FEW,
     MAX_CLASSES,
+    common_categories,
     feature_is_class,
     label_is_class,
     why_useless,
 )
-from pgmuda.data.tabular.summary import listed
-from pgmuda.data.tabular.table import Table
+from pgmuda.data.tabular.one_hot import is_one_hot
+from pgmuda.data.tabular.ranges import bounds_of, find_sentinels, fit_range, is_among
+from pgmuda.data.tabular.table import FEW, Table
 from pgmuda.errors import DataError
 from pgmuda.graph.schema import Kind, Slot, Type
 
@@ -41,28 +44,28 @@ def choose_kind(table: Table, slot: Slot, binding: Binding, rows: Mask) -> Kind:
         kind = "real"
     elif slot.role == "label" and len(columns) > 1:
         typed = "class" in map(binding.types.get, columns)
-        kind = "real" if not typed and all(table.is_numeric(c, rows) for c in columns) else "class"
+        numeric = all(binding.types.get(c) or table.is_numeric(c, rows) for c in columns)
+        one_hot = (
+            not any(map(binding.types.get, columns)) and is_one_hot(table, columns)[rows].all()
+        )
+        kind = "class" if typed or one_hot or not numeric else "real"
+    elif len(columns) > 1 and all(binding.types.get(column) == "class" for column in columns):
+        kind = "class" if is_one_hot(table, columns)[rows].all() else "real"
     elif columns[0] in binding.types:
         kind = "class" if binding.types[columns[0]] == "class" and len(columns) == 1 else "real"
     else:
         is_class = label_is_class if slot.role == "label" else feature_is_class
         kind = "class" if len(columns) == 1 and is_class(table, columns[0], rows) else "real"
-    if kind == "class" and len(columns) > 1:
-        raise DataError(
-            f"`{slot.name}` is a class, which takes one column, not {len(columns)} "
-            f"({', '.join(columns[:4])}); give each its own variable in the spec, or declare "
-            f"`{slot.name}` as binary"
-        )
     return kind
 
 
 def fit(table: Table, slot: Slot, kind: Kind, binding: Binding, rows: Mask) -> Coding:
     columns = binding.columns[slot.name]
-    wanted = slot.declared.shape if slot.declared else None
     if any(map(table.is_tensor, columns)):
         coding = _fit_tensor(table, slot, kind, columns, rows)
     elif kind == "class":
-        item = _fit_classes(table, slot, columns[0], columns[0] in binding.types, rows)
+        exact = columns[0] in binding.types or table.is_categorical(columns[0])
+        item = _fit_classes(table, slot, columns[0], exact, rows)
         coding = Coding(slot.role, Type(kind, (len(item.categories),)), (item,))
     else:
         if kind == "real":
@@ -70,10 +73,18 @@ def fit(table: Table, slot: Slot, kind: Kind, binding: Binding, rows: Mask) -> C
         elif kind == "binary":
             fields = [_fit_binary(table, column, rows) for column in columns]
         else:
-            fields = [Field(column) for column in columns]
+            fields = [_fit_constrained(table, column, rows) for column in columns]
         width = len(fields) if kind == "binary" else sum(item.width for item in fields)
         coding = Coding(slot.role, Type(kind, (width,)), tuple(fields))
-    if wanted and wanted != coding.shape:
+    return _as_declared(slot, coding)
+
+
+def one_hot_coding(slot: Slot, item: Field) -> Coding:
+    return _as_declared(slot, Coding(slot.role, Type("class", (len(item.categories),)), (item,)))
+
+
+def _as_declared(slot: Slot, coding: Coding) -> Coding:
+    if slot.declared and slot.declared.shape and slot.declared.shape != coding.shape:
         raise DataError(
             f"the spec declares `{slot.name}` as {slot.declared}, but the data makes it "
             f"{coding.type}; change the size, or leave it out"
@@ -92,9 +103,13 @@ def _fit_tensor(table: Table, slot: Slot, kind: Kind, columns: Sequence[str], ro
     image = cells.dtype == np.uint8 and len(cells.shape) == 4 and kind == "real"
     if kind == "class" or not (image or isinstance(cells, np.ndarray)):
         raise DataError(f"`{columns[0]}` can't fill `{slot.name}` as {kind}; declare it as real")
-    if kind == "real" and slot.standardize and not image:
-        item = _standardized(item, cells[rows][np.isfinite(cells[rows])])
-    return Coding(slot.role, Type(kind, cells.shape[1:]), (item,), image)
+    if not image and len(known := cells[rows][np.isfinite(cells[rows])]):
+        domain = None if table.domain is None else table.domain[rows].repeat(cells[0].size)
+        whole = domain is not None and len(domain) == len(known)
+        scale = kind == "real" and slot.standardize
+        item = fit_range(item, known, domain if whole else None, len(known), scale)
+    coding = Coding(slot.role, Type(kind, cells.shape[1:]), (item,), image)
+    return coding if isinstance(cells, np.ndarray) else evolve(coding, pixels=cells.fit())
 
 
 def _fit_classes(table: Table, slot: Slot, column: str, exact: bool, rows: Mask) -> Field:
@@ -105,6 +120,8 @@ def _fit_classes(table: Table, slot: Slot, column: str, exact: bool, rows: Mask)
             f"column `{column}` has `{words[0]}` among numbers; blank those cells, "
             f"or make it a class with --type {column}=class"
         )
+    if slot.role == "label" and not exact:
+        _refuse_minus_one(column, classes)
     size = slot.declared.shape[0] if slot.declared and slot.declared.shape else 0
     fractions = [value for value in classes if isinstance(value, float) and value % 1]
     if len(fractions) > FEW and not (exact or size):
@@ -127,6 +144,18 @@ def _fit_classes(table: Table, slot: Slot, column: str, exact: bool, rows: Mask)
     return Field(column, tuple(classes))
 
 
+def _refuse_minus_one(column: str, classes: Sequence[Label]) -> None:
+    """In scikit-learn and skada -1 marks an unlabelled row, but elsewhere it is a class."""
+    others = [value for value in classes if value != -1]
+    counted = all(type(value) is int and value >= 0 for value in others)
+    if counted and 1 < len(others) < len(classes):
+        raise DataError(
+            f"the label `{column}` has -1 among the classes {listed(map(str, others))}, where it "
+            "could be a class or mean no label. For no label, leave it blank (NaN or None in "
+            f"Python). For a class, use --type {column}=class (types={{{column!r}: 'class'}})"
+        )
+
+
 def _fit_binary(table: Table, column: str, rows: Mask) -> Field:
     values = list(table.categories(column, rows & table.present(column), exact=False))
     if len(values) < 2 and set(values) <= {0, 1}:
@@ -144,22 +173,21 @@ def _fit_reals(table: Table, slot: Slot, binding: Binding, rows: Mask) -> list[F
     fields, useless = [], {}
     for column in binding.columns[slot.name]:
         told = binding.types.get(column)
-        if column in binding.optional and not told:
+        # Text in a matrix was not asked for by name, and may be people's names.
+        loose = column in binding.grouped and not table.is_numeric(column, rows)
+        if (column in binding.optional or loose) and not told and slot.role != "label":
             reason = why_useless(table, column, rows)
-            if reason and not (sized and reason == "constant"):
-                useless[column] = reason
+            if reason and not (sized and reason in ("constant", "nearly empty")):
+                useless[table.headers.get(column, column)] = reason
                 continue
         if slot.role == "label":
             fields.append(_fit_amount(table, slot, column, rows))
         elif told == "class" or (not told and feature_is_class(table, column, rows)):
             fields.append(_fit_categories(table, column, told == "class", rows))
         else:
-            known = table.known_numbers(column, rows)
-            item = _standardized(
-                Field(column, flag=not sized and len(known) < int(rows.sum())), known
-            )
-            item = evolve(item, fill=item.center)
-            fields.append(item if slot.standardize else evolve(item, center=0.0, scale=1.0))
+            item, known = _fit_number(table, slot, column, rows)
+            fill = item.fill if len(known) else 0.0
+            fields.append(evolve(item, fill=fill, flag=not sized and len(known) < int(rows.sum())))
     left_out = listed(f"`{column}` ({reason})" for column, reason in useless.items())
     if not fields:
         raise DataError(
@@ -172,32 +200,53 @@ def _fit_reals(table: Table, slot: Slot, binding: Binding, rows: Mask) -> list[F
 
 
 def _fit_amount(table: Table, slot: Slot, column: str, rows: Mask) -> Field:
-    known = table.known_numbers(column, rows)
+    item, known = _fit_number(table, slot, column, rows)
     if len(np.unique(known)) < 2:
         raise DataError(
             f"the label `{column}` doesn't vary among the training rows, so there is nothing to "
             "learn; check --label and --target"
         )
-    return _standardized(Field(column), known) if slot.standardize else Field(column)
+    return evolve(item, fill=None)
 
 
-def _fit_categories(table: Table, column: str, exact: bool, rows: Mask) -> Field:
-    counts = table.categories(column, rows, exact)
-    if len(counts) > MAX_CATEGORIES:
-        table.note(
-            f"`{column}` keeps the {MAX_CATEGORIES} commonest of {len(counts):,} categories."
+def _fit_number(table: Table, slot: Slot, column: str, rows: Mask) -> tuple[Field, NDArray[Any]]:
+    """A real column's field, and the values that `rows` have."""
+    numbers = table.numbers(column, rows)
+    item = _spelling(table, column, numbers, rows)
+    rows_known = rows & ~np.isnan(numbers)
+    if sentinels := find_sentinels(numbers[rows_known]):
+        item = evolve(item, sentinels=sentinels)
+        rows_known &= ~is_among(numbers, sentinels)
+    known, domain = numbers[rows_known], None if table.domain is None else table.domain[rows_known]
+    return fit_range(item, known, domain, int(rows.sum()), slot.standardize), known
+
+
+def _fit_constrained(table: Table, column: str, rows: Mask) -> Field:
+    numbers = table.numbers(column, rows)
+    known = numbers[rows & ~np.isnan(numbers)]
+    item = _spelling(table, column, numbers, rows)
+    return evolve(item, bounds=bounds_of(known)) if len(known) else item
+
+
+def _spelling(table: Table, column: str, numbers: NDArray[Any], rows: Mask) -> Field:
+    """A field that remembers how training wrote its numbers."""
+    signed = rows & table.percents(column)
+    if signed.any() and (bare := rows & ~signed & (np.abs(numbers) > 1)).any():
+        raise DataError(
+            f"{table.cell(column, bare)}, but other cells have a percent sign, as in data row "
+            f"{signed.argmax() + 1:,}; give every cell the sign, or none"
         )
-    kept = set(sorted(counts, key=lambda value: -counts[value])[:MAX_CATEGORIES])
+    return Field(column, percent=bool(signed.any()), decimal=table.usual_mark(column, rows))
+
+
+def _fit_categories(table: Table, column: str, told: bool, rows: Mask) -> Field:
+    """Rare categories are kept only where the user has asked for this column's classes."""
+    counts = table.categories(column, rows, told or table.is_categorical(column))
+    common = counts if told else common_categories(counts, int(rows.sum())) or counts
+    kept = set(sorted(common, key=lambda value: -counts[value])[:MAX_CATEGORIES])
+    if len(kept) < len(counts):
+        table.note(
+            f"`{table.headers.get(column, column)}` keeps the {len(kept)} commonest of "
+            f"{len(counts):,} categories, and the others count as blank."
+        )
     return Field(column, tuple(value for value in counts if value in kept), fill=0.0)
-
-
-def _standardized(item: Field, values: np.ndarray) -> Field:
-    if not len(values):
-        return item
-    if values.min() == values.max():
-        return evolve(item, center=float(values.min()))
-    with np.errstate(over="ignore", invalid="ignore"):
-        center, scale = float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64))
-    if not 0 < scale < np.inf:
-        raise DataError(f"column `{item.column}` has numbers too large or small to use; rescale it")
-    return evolve(item, center=center, scale=scale)

@@ -1,18 +1,23 @@
 """Deciding what a column is, where neither the spec nor the user has said."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
+from pgmuda.data.codec import Label
 from pgmuda.data.split import Mask
-from pgmuda.data.tabular.table import Table
+from pgmuda.data.tabular.ranges import RARE
+from pgmuda.data.tabular.table import FEW, Table
 from pgmuda.errors import DataError
 
 MAX_CLASSES = 1000
-FEW = 20
 _ID = re.compile(
-    r"(?i:^(id|uuid|index|row|unnamed:? \d+|__index_level_\d+__)$|^id[ _]|[ _.]id$)|[a-z]I[dD]$"
+    r"(?i:^(id|uuid|index|row|unnamed 1|unnamed: 0|__index_level_\d+__)$"
+    r"|^id[ _]|[ _.]id$)|[a-z]I[dD]$"
 )
+_PERSON = re.compile(r"(?i)^((first|last|full|sur)[ _]?)?name$|^(patient|customer|e-?mail)$")
+_TIME = re.compile(r"(?i)(^|[ _])(year|age)s?($|[ _])")
 _MONTH = r"(\d\d?|[A-Za-z]{3,9})"
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]{_MONTH}[-/. ]\d{{2,4}}"
@@ -58,7 +63,7 @@ def feature_is_class(table: Table, column: str, rows: Mask) -> bool:
 
 
 def _refuse_units(table: Table, column: str, rows: Mask) -> None:
-    values = table.text(column).counts(rows)
+    values = {} if table.is_categorical(column) else table.text(column).counts(rows)
     if len(values) > FEW and all(_MEASURE.fullmatch(str(value)) for value in values):
         raise DataError(
             f"{table.cell(column, rows & table.present(column))}, like a number with a unit; "
@@ -72,19 +77,36 @@ def why_useless(table: Table, column: str, rows: Mask) -> str | None:
         known = table.known_numbers(column, rows)
         if not len(known):
             return "empty"
+        if len(known) < RARE and rows.sum() >= FEW:
+            return "nearly empty"
         if known.min() == known.max() and len(known) == rows.sum():
             return "constant"
         if (known != np.round(known)).any():
             return None
         dense = len(known) > FEW and known.max() - float(known.min()) < 2 * len(known)
-        serial = dense and len(np.unique(known)) == len(known)
+        serial = dense and len(np.unique(known)) == len(known) and not _TIME.search(column)
         return "an id" if serial or _ID.search(column) else None
     counts = table.text(column).counts(rows)
     if list(counts.values()) == [rows.sum()]:
         return "constant"
-    if all(_DATE.fullmatch(str(value)) for value in counts):
+    if not counts:
+        return "empty"
+    if not table.is_categorical(column) and all(_DATE.fullmatch(str(value)) for value in counts):
         return "dates"
     if len(counts) > max(FEW, sum(counts.values()) / 2):
         _refuse_units(table, column, rows)
         return "an id or free text"
+    if len(counts) > FEW and (_ID.search(column) or _PERSON.search(column)):
+        return None if table.is_categorical(column) else "an id"
+    counts = table.categories(column, rows, exact=False)
+    common = common_categories(counts, int(rows.sum()))
+    if not common or (len(counts) > FEW and sum(common.values()) < sum(counts.values()) / 2):
+        return "rare values"
     return None
+
+
+def common_categories(counts: Mapping[Label, int], rows: int) -> dict[Label, int]:
+    """Those that enough of the `rows` share to be learned, and to be no one person's."""
+    # Among many categories, a person's name can come up several times.
+    least = 2 * RARE if len(counts) > FEW else min(RARE, max(2, rows / FEW))
+    return {value: count for value, count in counts.items() if count >= least}

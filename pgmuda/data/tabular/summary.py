@@ -4,16 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from pgmuda.data.cells import listed
 from pgmuda.data.codec import Coding
 from pgmuda.data.split import Encoded, Index, Mask, is_known
-
-_SHOWN = 12
-
-
-def listed(items: Iterable[str]) -> str:
-    items = list(items)
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
 
 
 def describe_variables(encoded: Encoded, visible: Mask) -> Iterator[str]:
@@ -43,6 +36,8 @@ def _counted(names: Sequence[object], rows: Index, places: Iterable[int]) -> str
 
 
 def _columns(coding: Coding) -> str:
+    if indicators := coding.fields[0].indicators:
+        return f"{len(indicators):,} one-hot columns ({listed(indicators)})"
     if len(coding.fields) == 1:
         return f"`{coding.fields[0].column}`"
     numbers = [item.column for item in coding.fields if not item.categories]

@@ -5,16 +5,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 from numpy.typing import NDArray
 
-from pgmuda.data.cells import MISSING, Text, as_text, decimal_mark, fold, parse_number
+from pgmuda.data.cells import (
+    FLAGS,
+    IN_DOUBT,
+    MISSING,
+    NO_NUMBER,
+    Text,
+    as_text,
+    decimal_mark,
+    fold,
+    listed,
+    parse_number,
+)
 from pgmuda.data.codec import Label
 from pgmuda.data.sources.source import Query, Source
-from pgmuda.data.split import Mask
+from pgmuda.data.split import Index, Mask
 from pgmuda.errors import DataError
 
 BLANK, UNSEEN = -1, -2
+FEW = 20
 _PADDED = re.compile(r"0\d+")
 
 
@@ -23,7 +35,16 @@ class Table:
     """Methods that take `rows` judge a column by those rows alone."""
 
     cells: Mapping[str, Any]
-    notes: list[str] = field(factory=list)
+    marks: Mapping[str, str] = field(factory=dict)
+    """The decimal marks that were given or found, where a point did not go without saying."""
+    headers: Mapping[str, str] = field(factory=dict)
+    """As in `Source`."""
+    domain: Index | None = None
+    """Each row's, once it is known."""
+    is_new: bool = False
+    """Whether a trained run is reading it, and did not train on it."""
+    notes: dict[str, str] = field(factory=dict)
+    """Each note in words that quote no cell, and then in full."""
     warnings: list[str] = field(factory=list)
     """The notes about cells that a trained model is likely to get wrong."""
 
@@ -31,27 +52,38 @@ class Table:
         return len(next(iter(self.cells.values())))
 
     def note(self, text: str) -> None:
-        if f"Note: {text}" not in self.notes:
-            self.notes.append(f"Note: {text}")
+        self.notes[f"Note: {text}"] = f"Note: {text}"
 
     def warn(self, text: str) -> None:
         self.note(text)
         self.warnings.append(text)
 
+    def note_cells(self, column: str, rows: Mask, remark: str, warn: bool = False) -> None:
+        """Note the first of some cells, and follow it with `remark`."""
+        full = f"{self.cell(column, rows)}, {remark}"
+        self.notes[f"Note: {self.cell(column, rows, quote=False)}, {remark}"] = f"Note: {full}"
+        if warn:
+            self.warnings.append(full)
+
     def is_tensor(self, column: str) -> bool:
         return len(getattr(self.cells[column], "shape", ())) > 1
+
+    def is_categorical(self, column: str) -> bool:
+        """Whether its owner has made it categories."""
+        return getattr(self.cells[column], "categorical", False)
 
     def text(self, column: str) -> Text:
         if self.is_tensor(column):
             raise DataError(f"`{column}` holds an array in each row, where one value is needed")
         return as_text(self.cells[column])
 
-    def cell(self, column: str, rows: Mask) -> str:
+    def cell(self, column: str, rows: Mask, quote: bool = True) -> str:
         """The first of these cells, for a message."""
         row, cells = int(rows.argmax()), self.cells[column]
         value = cells.spread(cells.levels, "")[row] if isinstance(cells, Text) else cells[row]
         shown = "nothing" if str(value) in ("", "nan") else f"`{str(value)[:40]}`"
-        return f"column `{column}` has {shown} in data row {row + 1:,}"
+        name, quote = self.headers.get(column, column), quote and not self.is_tensor(column)
+        return f"column `{name}` has {shown if quote else 'a value'} in data row {row + 1:,}"
 
     def present(self, column: str) -> Mask:
         """Where a label is given."""
@@ -63,25 +95,46 @@ class Table:
         """Whether most of it is numbers, other than codes such as `007`."""
         if not isinstance(cells := self.cells[column], Text):
             return True
+        if cells.categorical:
+            return False
+        found = cells.counts(rows)
         either = [b if a is None else a for a, b in zip(*cells.readings.values(), strict=True)]
+        if cells.decimal == "." and len(found) <= FEW and decimal_mark(found) == ",":
+            return False  # Where points mark decimals, a few values such as `1,2` are lists.
         words = cells.spread([number is None for number in either], False)[rows]
         numbers = cells.spread([np.nan if n is None else n for n in either], np.nan)[rows]
-        found = cells.counts(rows)
-        codes = any(_PADDED.fullmatch(str(level)) for level in found)
-        flags = any(isinstance(level, bool) for level in found)
-        return not codes and not flags and np.isfinite(numbers).sum() >= words.sum()
+        if (
+            any(isinstance(level, bool) for level in found)
+            or _are_codes(found)
+            or _mixed_flags(found)
+        ):
+            return False
+        return bool(np.isfinite(numbers).sum() >= words.sum())
 
-    def numbers(self, column: str, rows: Mask) -> NDArray[Any]:
-        """Every row as a number. Outside `rows`, what can't be read is missing."""
+    def percents(self, column: str) -> Mask:
+        """The cells that have a percent sign."""
+        if not isinstance(cells := self.cells[column], Text):
+            return np.zeros(len(cells), dtype=bool)
+        return cells.spread([str(level).rstrip(")").endswith("%") for level in cells.levels], False)
+
+    def numbers(self, column: str, rows: Mask, percent: int = 100) -> NDArray[Any]:
+        """Every row as a number. Outside `rows`, what can't be read is missing.
+
+        A cell that has a percent sign is divided by `percent`.
+        """
         cells = self.cells[column]
         if isinstance(cells, Text):
             reading = cells.readings[self._mark(column, cells, rows)]
+            if _all_flags(cells.counts(rows)):
+                pairs = zip(cells.levels, reading, strict=True)
+                reading = [FLAGS.get(fold(level), number) for level, number in pairs]
             if (words := rows & cells.spread([n is None for n in reading], False)).any():
                 raise DataError(
                     f"{self.cell(column, words)}, which is not a number. Correct or blank it, "
                     f"or use --type {column}=class, --ignore {column} or --decimal"
                 )
             cells = cells.spread([np.nan if n is None else n for n in reading], np.nan)
+            cells = np.where(self.percents(column), cells / percent, cells)
         if (infinite := np.isinf(cells)).any():
             if (infinite & rows).any():
                 raise DataError(f"{self.cell(column, infinite & rows)}; correct or blank it")
@@ -93,19 +146,34 @@ class Table:
         numbers = self.numbers(column, rows)[rows]
         return numbers[~np.isnan(numbers)]
 
+    def usual_mark(self, column: str, rows: Mask) -> str | None:
+        """The decimal mark to remember, where this column's reading depended on it."""
+        if column in self.marks or not isinstance(cells := self.cells[column], Text):
+            return self.marks.get(column)
+        mark = self._mark(column, cells, rows)
+        return mark if mark == "," or "," in "".join(map(str, cells.counts(rows))) else None
+
     def _mark(self, column: str, cells: Text, rows: Mask) -> str:
-        mark = cells.decimal or decimal_mark(cells.counts(rows))
-        if mark == ",":
-            self.note("commas are read as decimal marks.")
-        if mark is None:
+        if cells.decimal in (".", ","):
+            return cells.mark
+        if mark := decimal_mark(cells.counts(rows)):
+            if mark == ",":
+                self.note(f"commas are read as decimal marks in {column}.")
+            return mark
+        signs = {",": "comma"} | ({".": "point"} if cells.decimal == IN_DOUBT else {})
+        for sign, name in signs.items():
             pairs = zip(cells.levels, *cells.readings.values(), strict=True)
-            commas = ["," in str(level) and dot != comma for level, dot, comma in pairs]
-            if (doubtful := rows & cells.spread(commas, False)).any():
+            twofold = [
+                sign in str(level) and level not in NO_NUMBER and dot != comma
+                for level, dot, comma in pairs
+            ]
+            if (doubtful := rows & cells.spread(twofold, False)).any():
                 raise DataError(
-                    f"{self.cell(column, doubtful)}, whose comma may mark decimals or thousands; "
-                    "use --decimal , for decimals or --decimal . for thousands"
+                    f"{self.cell(column, doubtful)}, whose {name} may mark decimals or thousands; "
+                    f"use --decimal {sign} for decimals or --decimal {'.,'.replace(sign, '')} "
+                    "for thousands"
                 )
-        return mark or "."
+        return "."
 
     def categories(self, column: str, rows: Mask, exact: bool) -> dict[Label, int]:
         """The sorted values of these rows, with their counts.
@@ -117,7 +185,10 @@ class Table:
         kinds = {type(level) for level in found}
         if kinds <= {int, float} or kinds == {bool}:
             return dict(sorted(found.items()))
-        numbers = [_as_number(level, cells) for level in found]
+        if not exact and (flags := _mixed_flags(found)):
+            return flags
+        padded = not exact and not _are_codes(found)
+        numbers = [_as_number(level, cells, padded) for level in found]
         # `1` and `1.0` are one value, but `1.1` and `1.10` may be two versions.
         fractions = [number for number in numbers if isinstance(number, float)]
         spelled = cells.typed or None in numbers or len(set(fractions)) < len(fractions)
@@ -141,28 +212,63 @@ class Table:
 
 
 def match(values: Iterable[Label], categories: Sequence[Label], cells: Text) -> list[int]:
-    """Match as spelled, then as a number, then in any case."""
+    """Match as spelled, then as a number, then in any case, then as `007` or a flag would be."""
     places: dict[Any, int] = {fold(c): i for i, c in enumerate(categories)}
     places |= {n: i for i, c in enumerate(categories) if (n := _as_number(c, cells)) is not None}
     exact = {str(category): place for place, category in enumerate(categories)}
-    return [
-        exact.get(
-            str(value),
-            places.get(_as_number(value, cells), places.get(fold(value), UNSEEN)),
-        )
-        for value in values
-    ]
+    is_flag = all(fold(category) in FLAGS for category in categories)
+
+    def meaning(value: Label) -> int | float | None:
+        number = _as_number(value, cells, padded=True)
+        return FLAGS.get(fold(value), number) if is_flag else number
+
+    loose = {n: i for i, c in enumerate(categories) if (n := meaning(c)) is not None}
+
+    def place(value: Label) -> int:
+        if str(value) in exact:
+            return exact[str(value)]
+        found = places.get(_as_number(value, cells), places.get(fold(value)))
+        return loose.get(meaning(value), UNSEEN) if found is None else found  # type: ignore[arg-type]
+
+    return list(map(place, values))
 
 
-def _as_number(level: Label, cells: Text) -> int | float | None:
+def _as_number(level: Label, cells: Text, padded: bool = False) -> int | float | None:
+    """With `padded`, `007` is a number too."""
     if not isinstance(level, str):
         return level
-    if _PADDED.fullmatch(level) or not re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?", level):
+    if not re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?", level):
         return None
     if level.isdecimal():
-        return int(level)
-    number = parse_number(level, cells.decimal or ".")
+        return int(level) if padded or not _PADDED.fullmatch(level) else None
+    number = parse_number(level, cells.mark)
     return int(number) if number is not None and number.is_integer() else number
+
+
+def _are_codes(found: Mapping[Label, int]) -> bool:
+    """Whether leading zeros are the column's habit, and not a slip in a cell or two."""
+    padded = {str(level): n for level, n in found.items() if _PADDED.fullmatch(str(level))}
+    if not padded:
+        return False
+    count, total = sum(padded.values()), sum(found.values())
+    widths = {len(str(level)) for level in found if str(level).isdecimal()}
+    fixed_width = min(widths) >= min(map(len, padded))
+    return count > total / 2 or (fixed_width and count > max(1, total / 100))
+
+
+def _all_flags(found: Mapping[Label, int]) -> bool:
+    return all(fold(level) in FLAGS or fold(level) in MISSING for level in found)
+
+
+def _mixed_flags(found: Mapping[Label, int]) -> dict[Label, int]:
+    """The counts of False and True, if a flag is spelled in several ways, as `True` and `1`."""
+    spelled = [level for level in found if fold(level) in FLAGS] if _all_flags(found) else []
+    counts: dict[Label, int] = {}
+    for level in spelled:
+        truth = bool(FLAGS[fold(level)])
+        counts[truth] = counts.get(truth, 0) + found[level]
+    words = any(str(level).isalpha() for level in spelled)
+    return dict(sorted(counts.items())) if words and len(spelled) > len(counts) else {}
 
 
 def natural(text: str) -> tuple[list[str], str]:
@@ -171,17 +277,19 @@ def natural(text: str) -> tuple[list[str], str]:
 
 
 def read_table(source: Source, query: Query) -> Table:
-    sample = {
-        cell
-        for name in query.names
-        if query.is_feature(name)
-        for cell in source.sample.get(name, ())
-    }
-    decimal = query.decimal or decimal_mark(sample)
-    table = Table(source.read(evolve(query, decimal=decimal)))
+    query = source.marked(query)
+    telling = (",", ".") if query.decimal or source.separator == ";" else (",",)
+    marks = {name: str(mark) for name, mark in query.marks.items() if mark in telling}
+    table = Table(source.read(query), marks, source.headers)
     if not len(table):
         raise DataError(f"{source.title} has no rows")
-    table.notes.extend(source.notes)
-    if decimal == ",":
-        table.note("commas are read as decimal marks.")
+    table.notes.update({note: note for note in source.notes})
+    # A column of words, or one that has no comma, has the mark to no effect.
+    commas = [
+        name
+        for name, mark in query.marks.items()
+        if mark == "," and query.is_feature(name) and decimal_mark(source.sample.get(name, ()))
+    ]
+    if commas:
+        table.note(f"commas are read as decimal marks in {listed(commas)}.")
     return table
