@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 DATA = ("--label", "outcome", "--domain", "hospital", "--target", "north")
 
 
 def test_a_report_singles_no_row_out(cli, train, here, visits):
-    visits["doctor"] = [f"Secret{row // 3}" for row in range(len(visits))]
+    visits = pd.concat([visits, visits], ignore_index=True)
+    visits["doctor"] = [f"Secret{row // 9}" for row in range(len(visits))]
     visits["fee"] = np.nan
     visits.loc[[0, 2, 5], "fee"] = 7771, 7772, 7773
     visits.loc[[1, 3], "outcome"] = "Secret remark", "Secret aside"
@@ -22,8 +24,7 @@ def test_a_report_singles_no_row_out(cli, train, here, visits):
         page = Path("runs/latest/report.html").read_text("utf-8")
         assert "Secret" not in page and ">777" not in page and here.name not in page
         assert "rare class 1" in page and ">well<" in page
-        # The run's own test rows have too few of a source domain for a mean.
-        assert ("ward = heart" in page) == bool(more)
+    assert "ward = heart" in page
 
 
 def test_a_report_drops_the_path_in_an_old_cure(cli, here, finished):

@@ -56,4 +56,6 @@ def shared_cure(metrics: Metrics) -> str:
 
 def is_widespread(values: NDArray[Any]) -> bool:
     """Whether enough rows depart from a feature's usual value for its mean to hide each."""
-    return len(values) - np.unique(values, return_counts=True)[1].max() >= FEWEST_ROWS
+    departing = len(values) - np.unique(values, return_counts=True)[1].max()
+    # A count alone would show the name of a person who has several rows.
+    return departing >= max(FEWEST_ROWS, _COMMON_SHARE * len(values))
