@@ -90,7 +90,8 @@ def _units(spec: Spec, notation: Notation) -> Iterator[str]:
         if scaled := [slot.name for slot in real if slot.standardize]:
             yield (
                 f"Each column of numbers in {named(notation, scaled)} is first centred and scaled "
-                "over the training rows, and the formulas are in those units."
+                "over the training rows, and the formulas are in those units. Far outliers are "
+                "left out of that and pulled in, and a gap in an input gets the column's mean."
             )
         if raw := [slot.name for slot in real if not slot.standardize]:
             yield f"The data keeps its own units in {named(notation, raw)}."
