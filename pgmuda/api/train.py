@@ -13,15 +13,15 @@ from pgmuda.analysis.prediction import plan_beliefs
 from pgmuda.analysis.signs import collapse_cure
 from pgmuda.analysis.watch import CollapseWatch, Watch
 from pgmuda.api.board import Board
+from pgmuda.api.resuming import pair_to_train, started_run
 from pgmuda.api.run import Run, load_run
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request
-from pgmuda.data.pairing import pair
 from pgmuda.errors import PgmudaError, TrainingError
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.source import Source
 from pgmuda.training.devices import choose_device
-from pgmuda.training.folder import CHECKPOINT, LATEST, MANIFEST, METRICS, Folder
+from pgmuda.training.folder import CHECKPOINT, LATEST, METRICS, Folder
 from pgmuda.training.loop import Log, run_loop
 from pgmuda.training.manifest import Manifest
 from pgmuda.training.memory import HOST, enough_memory, require_room
@@ -52,7 +52,8 @@ def train(
     source: str | Path | Source, request: Request, overrides: Mapping[str, object], **how: Any
 ) -> Run:
     """Load the data that the spec asks for, and `train_on` it."""
-    return train_on(*pair(source, request, overrides), request, **how)
+    paired = pair_to_train(source, request, overrides, how.get("out"), how.get("resume", False))
+    return train_on(*paired, request, **how)
 
 
 def train_on(
@@ -75,9 +76,8 @@ def train_on(
     """
     observer = observer or Observer()
     where = choose_device(device, observer.tell)
-    if resume and out is None and Folder(LATEST).has(MANIFEST):
-        out = LATEST.resolve()
-    resume = resume and out is not None and Folder(out).has(MANIFEST)
+    started = started_run(out) if resume else None
+    out, resume = started.path if started else out, started is not None
     if out and not resume:
         Folder.require_free(out)
     board = Board() if tensorboard else None
