@@ -87,3 +87,13 @@ def test_python_passes_no_codes_on(here, marked, capsys):
     with pytest.raises(pgmuda.DataError) as raised:
         model.fit(marked, target="nowhere", **options)
     assert not RAW.search(str(raised.value))
+
+
+def test_encoding_reaches_training_and_prediction(cli, train, visits):
+    visits.replace({"ill": "łóżko"}).to_csv("visits.csv", index=False, encoding="cp1250")
+    assert "łóżko" in train("--encoding", "cp1250")[2]
+    visits.replace({"eye": "oczy, ż"}).to_csv("new.csv", index=False, encoding="cp852")
+    options = ("--data", "new.csv", "--encoding", "cp852", "-o", "scored.csv")
+    code, _, told = cli("predict", "runs/latest", *options)
+    assert code == 0 and "oczy, ż" in Path("scored.csv").read_text("utf-8")
+    assert told.count("oczy, ż") == 1
