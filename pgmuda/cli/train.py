@@ -51,7 +51,7 @@ def train(
         raise missing_data("train")
     from attrs import evolve
 
-    from pgmuda.data.pairing import pair
+    from pgmuda.api.resuming import pair_to_train
     from pgmuda.training.folder import LATEST, Folder
 
     # Under torchrun, the first rank alone owns the run folder.
@@ -61,7 +61,7 @@ def train(
     if first and resume:
         name_run(out or LATEST)
     request = evolve(request, oracle=oracle)
-    paired = pair(spec, request, overrides(sets, steps))
+    paired = pair_to_train(spec, request, overrides(sets, steps), out, resume)
 
     # Importing torch takes seconds, so it waits until the spec and the data have been accepted.
     from pgmuda.api.progress import ProgressBar

@@ -14,7 +14,6 @@ from pgmuda.training.trained import Trained
 FEWEST_ROWS = 5
 """A value, or a mean, is shown only if this many rows stand behind it."""
 _COMMON_SHARE = 0.05
-_FOLDER = re.compile(r"^.*[/\\](?=[^/\\]*: [\d,]+ rows)")
 
 Aliases = Mapping[Label, str]
 
@@ -41,8 +40,8 @@ def shared_scores(scores: Metrics, aliases: Aliases) -> Metrics:
 
 
 def shared_summary(summary: Sequence[str], aliases: Aliases) -> list[str]:
-    """Without the data's folder, and without the notes, which quote cells and name files."""
-    lines = [_FOLDER.sub("", line) for line in summary if not line.startswith("Note:")]
+    """Without the notes, which quote cells and name files."""
+    lines = [line for line in summary if not line.startswith("Note:")]
     left_out = len(lines) < len(summary)
     for name, alias in aliases.items():
         lines = [line.replace(f" {name} (", f" {alias} (") for line in lines]

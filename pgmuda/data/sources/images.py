@@ -75,11 +75,14 @@ class ImageFiles:
         if pixels.step is None and (own := self.fit()).step:
             pixels = own
             notes.append("training had no 16-bit images, so these are scaled by their own levels.")
-        troubles: dict[str, list[str]] = {}
+        troubles: dict[str, list[Path]] = {}
         for path in self.paths:
             for trouble in _troubles(path, self.headers[path], pixels):
-                troubles.setdefault(trouble, []).append(path.name)
-        notes += [f"{trouble}: {_named(names)}." for trouble, names in troubles.items()]
+                troubles.setdefault(trouble, []).append(path)
+        for trouble, paths in troubles.items():
+            top = os.path.commonpath([path.absolute().parent for path in self.paths])
+            names = [path.absolute().relative_to(top).as_posix() for path in paths]
+            notes.append(f"{trouble}: {_named(names)}.")
         return evolve(self, pixels=pixels), notes
 
 
