@@ -28,6 +28,8 @@ def as_before_gaps(labels: NDArray[Any], y: Any) -> NDArray[Any]:
     """The known labels in their own dtype, which making room for gaps has widened."""
     if np.ma.isMA(y):
         return labels.astype(y.dtype)
+    if is_category(y) and labels.dtype.kind == "f":
+        return labels.astype(y.dtype.categories.dtype)
     if labels.dtype.kind == "O" and not isinstance(labels[0], str):
         return np.array(labels.tolist())
     return labels

@@ -117,6 +117,11 @@ class Codec:
         """None where no variable is an image."""
         return next((coding.shape for coding in self.codings.values() if coding.image), None)
 
+    @property
+    def has_one_decimal_mark(self) -> bool:
+        """Whether one column's mark holds for all of a file, as it did in runs of format 1."""
+        return all(item.percent is None for c in self.codings.values() for item in c.fields)
+
     def classes(self, variable: str) -> tuple[Label, ...]:
         """The user's labels, by position. Empty for a variable that is not a class."""
         coding = self._coding(variable)

@@ -116,7 +116,7 @@ def test_a_run_keeps_no_rare_value_and_no_folder(heights, save, tmp_path):
         assert (fields["debt"].center, fields["debt"].scale) == (0, 1e4)
 
 
-def test_a_codec_without_the_newer_fields_encodes_as_it_did():
+def test_a_codec_without_the_newer_fields_encodes_as_it_did(save):
     field = {"column": "a", "center": 50.0, "scale": 10.0, "fill": 50.0}
     coding = {"role": "input", "type": {"kind": "real", "shape": [1]}, "image": False}
     codings = {"x": coding | {"fields": [field]}}
@@ -124,3 +124,7 @@ def test_a_codec_without_the_newer_fields_encodes_as_it_did():
     column = ["45%", "-999", "1000050"]
     assert encoded(column, codec) == pytest.approx([-0.5, -104.9, 1e5])
     assert load(Request({"a": column}), X, codec).train.values["x"].max() == 1e5
+    coding["type"]["shape"], codings["x"]["fields"] = [2], [field, field | {"column": "b"}]
+    codec = Codec.from_json({"codings": codings, "domains": ["all"], "targets": []})
+    rows = reload(Request(save('a,b\n"60,000","1,2"\n')), codec).exam.rows
+    assert rows.values["x"][0] == pytest.approx([1, -4.88])

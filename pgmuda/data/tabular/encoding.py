@@ -70,7 +70,7 @@ def _answers(table: Table, coding: Coding, visible: Mask) -> NDArray[Any]:
             table.note_cells(
                 first.column,
                 unseen,
-                f"a class that training never sees; {unseen.sum():,} such rows count as wrong.",
+                f"a class that training never sees; such rows ({unseen.sum():,}) count as wrong.",
             )
         return np.where(unseen, len(first.categories), places)
     answers = np.column_stack(_numbers(table, coding, visible & given)).astype(np.float64)
@@ -126,7 +126,7 @@ def _inside(
     low, high = _OPEN_SUPPORTS[coding.type.kind]
     edge = ((values > 0) & (values < low)) | ((values > high) & (values <= 1))
     if (edge & rows).any():
-        remark = f"too near the edge of its support; {(edge & rows).sum():,} such cells move in."
+        remark = f"too near the edge of its support; such cells ({(edge & rows).sum():,}) move in."
         table.note_cells(item.column, edge & rows, remark)
     return np.where(edge, np.clip(values, low, high), values)
 
@@ -156,7 +156,7 @@ def _refuse_huge(table: Table, item: Field, values: NDArray[Any]) -> None:
 
 def _blank_sentinels(table: Table, item: Field, values: NDArray[Any], warn: bool) -> Mask:
     if (coded := are_sentinels(values, item)).any():
-        remark = f"which reads as a code for a missing value; {coded.sum():,} such cells are blank."
+        remark = f"a code for a missing value; such cells ({coded.sum():,}) count as blank."
         table.note_cells(item.column, coded, remark, warn and not item.sentinels)
     return coded
 
@@ -172,7 +172,7 @@ def _note_far(table: Table, item: Field, values: NDArray[Any], is_new: bool) -> 
     if (far := np.asarray(beyond.reshape(len(beyond), -1).any(axis=1))).any():
         others = "the training range" if is_new else "the range of the others"
         fate = f"are held within {bounds[0]:g} to {bounds[1]:g}" if item.clip else "may mislead"
-        remark = f"far outside {others}; {far.sum():,} such cells {fate}."
+        remark = f"far outside {others}; such cells ({far.sum():,}) {fate}."
         table.note_cells(item.column, far, remark, warn=is_new)
 
 
@@ -211,9 +211,7 @@ def _real(table: Table, item: Field, everything: Mask) -> Callable[[Index], NDAr
     if item.categories:
         places = table.positions(item.column, item.categories)
         if table.is_new and (unseen := places == UNSEEN).any():
-            remark = (
-                f"which is not one of its categories; {unseen.sum():,} such cells count as blank."
-            )
+            remark = f"unseen or rare in training; such cells ({unseen.sum():,}) count as blank."
             table.note_cells(item.column, unseen, remark, warn=True)
         return lambda rows: places[rows, None] == np.arange(len(item.categories))
     values = _read(table, item, everything)

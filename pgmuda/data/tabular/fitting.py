@@ -214,10 +214,12 @@ def _fit_number(table: Table, slot: Slot, column: str, rows: Mask) -> tuple[Fiel
     numbers = table.numbers(column, rows)
     item = _spelling(table, column, numbers, rows)
     rows_known = rows & ~np.isnan(numbers)
-    if sentinels := find_sentinels(numbers[rows_known]):
+    known = numbers[rows_known]
+    if sentinels := find_sentinels(known):
         item = evolve(item, sentinels=sentinels)
         rows_known &= ~is_among(numbers, sentinels)
-    known, domain = numbers[rows_known], None if table.domain is None else table.domain[rows_known]
+        known = numbers[rows_known]
+    domain = None if table.domain is None else table.domain[rows_known]
     return fit_range(item, known, domain, int(rows.sum()), slot.standardize), known
 
 

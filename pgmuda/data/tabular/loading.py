@@ -30,8 +30,7 @@ def load(request: Request, slots: Sequence[Slot], stored: Codec | None = None) -
     binding = bind(source, request, slots)
     variables = [slot for slot in slots if slot.name in binding.columns]
     prefix = source.file_prefix if binding.domain == DOMAIN else None
-    query = _query(request, binding, variables)
-    table = read_table(source, evolve(query, image_shape=stored.image_shape) if stored else query)
+    table = read_table(source, _query(request, binding, variables), stored)
     if binding.unused:
         table.note(f"no variable takes {listed(binding.unused)}.")
     if request.label and not any(slot.role == "label" for slot in slots):

@@ -134,7 +134,7 @@ def _moments(column: str, values: Numbers, rows: int) -> tuple[float, float]:
     first = values[: 2 * RARE + 1]
     common = float(np.sort(first)[len(first) // 2]) if len(values) >= 2 * RARE else 0.0
     odd = values[values != common]
-    if len(odd) < RARE and rows >= FEW:
+    if len(odd) < RARE and (rows >= FEW or len(values) < rows / 2):
         reach = float(np.abs(odd.astype(np.float64) - common).max(initial=0))
         return common, 10.0 ** math.floor(math.log10(reach)) if reach else 1.0
     if values.min() == values.max():

@@ -35,11 +35,12 @@ def reload(request: Request, codec: Codec) -> Fresh:
         ),
         [item.column for _, item in fields if item.categories] + domain_columns,
         request.decimal,
-        codec.image_shape,
-        [name for coding, item in fields if coding.role == "label" for name in item.read_from],
-        {item.column: _usual_mark(item) for _, item in fields},
+        labels=[
+            name for coding, item in fields if coding.role == "label" for name in item.read_from
+        ],
+        marks={item.column: _usual_mark(item) for _, item in fields},
     )
-    table = evolve(read_table(source, query), is_new=True)
+    table = evolve(read_table(source, query, codec), is_new=True)
     for coding, item in fields:
         if item.indicators:
             table = with_class_column(table, item, np.full(len(table), coding.role != "label"))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from numpy.typing import NDArray
 
 from pgmuda.data.cells import (
@@ -20,7 +20,7 @@ from pgmuda.data.cells import (
     listed,
     parse_number,
 )
-from pgmuda.data.codec import Label
+from pgmuda.data.codec import Codec, Label
 from pgmuda.data.sources.source import Query, Source
 from pgmuda.data.split import Index, Mask
 from pgmuda.errors import DataError
@@ -276,7 +276,12 @@ def natural(text: str) -> tuple[list[str], str]:
     return [p.zfill(20) if p.isdecimal() else p for p in re.split(r"(\d+)", text.casefold())], text
 
 
-def read_table(source: Source, query: Query) -> Table:
+def read_table(source: Source, query: Query, codec: Codec | None) -> Table:
+    if codec and codec.has_one_decimal_mark:
+        features = filter(query.is_feature, query.names)
+        mark = decimal_mark(cell for name in features for cell in source.sample.get(name, ()))
+        query = evolve(query, marks=dict.fromkeys(query.names, mark))
+    query = evolve(query, image_shape=codec.image_shape) if codec else query
     query = source.marked(query)
     telling = (",", ".") if query.decimal or source.separator == ";" else (",",)
     marks = {name: str(mark) for name, mark in query.marks.items() if mark in telling}
