@@ -7,6 +7,7 @@ import torch
 from pgmuda.data.dataset import Rows
 from pgmuda.emit.pyro.terms import bound_method_name
 from pgmuda.objective.streams import missing
+from pgmuda.runtime.trunks import PresetTrunk
 from pgmuda.training.inference import seeded
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
@@ -31,7 +32,9 @@ def plain_bound(trained: Trained, rows: Rows) -> tuple[float, float]:
     branches = math.prod(min(100, model.variables[n].type.size) for n in classes)
     drawn = 1 + sum(model.variables[name].type.size for name in model.with_role("latent"))
     limits = (MOST_ROWS, MOST_VALUES // (store.width * branches), MOST_DRAWN_VALUES // drawn)
-    budget = max(FEWEST_ROWS, min(limits))
+    # A pretrained backbone works at its own size, however small the images are.
+    resizes = any(isinstance(part, PresetTrunk) for part in trained.module.modules())
+    budget = FEWEST_ROWS if resizes else max(FEWEST_ROWS, min(limits))
     mean = variance = 0.0
     with seeded(trained.module, trained.device, SEED):
         for stream, members in rows.streams().items():

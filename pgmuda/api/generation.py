@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pgmuda.analysis.sampling import sample
 from pgmuda.analysis.translation import carried_latents, translate
 from pgmuda.data.codec import Codec
-from pgmuda.data.dataset import Rows
+from pgmuda.data.dataset import Exam
 from pgmuda.data.pictures import is_picture, write_grid
 from pgmuda.data.tabular.domains import named_domains
 from pgmuda.data.write import write_table
@@ -44,7 +44,7 @@ class Generated:
 
 def translated(
     trained: Trained,
-    rows: Rows,
+    exam: Exam,
     source: str | int,
     target: str | int,
     count: int | None,
@@ -52,7 +52,7 @@ def translated(
     **how: Any,
 ) -> Generated:
     """Rows that don't say their domain are taken to be of `source`."""
-    codec = trained.manifest.codec
+    codec, rows = trained.manifest.codec, exam.rows
     carried_latents(trained.spec.model)
     old, new = (
         codec.domains.index(named_domains([str(name)], codec.file_prefix, codec.domains, flag)[0])
@@ -68,11 +68,15 @@ def translated(
         # Evenly spaced, since a folder of images comes sorted by class.
         shown = min(len(index), count or SHOWN_IMAGES)
         index = index[np.arange(shown) * len(index) // shown]
-    found = translate(trained, rows, index[:count], old, new, **how)
+    index = index[:count]
+    found = translate(trained, rows, index, old, new, **how)
     stages = (found.original, found.reconstructed, found.translated)
     columns = _columns(codec, found.translated)
-    added = {f"input_{title}": cells for title, cells in _columns(codec, found.original).items()}
-    for title, cells in ({"row": index[:count] + 1} | added).items():
+    assert exam.positions is not None
+    added = {"row": exam.positions[index] + 1}
+    for name in found.original:
+        added |= {f"input_{title}": c[index] for title, c in _cells(codec, exam, name).items()}
+    for title, cells in added.items():
         while title in columns:
             title += "_"
         columns[title] = cells
@@ -89,6 +93,21 @@ def sampled(
     return Generated(_columns(codec, values), grid, trained.manifest.files)
 
 
+def _cells(codec: Codec, exam: Exam, name: str) -> dict[str, NDArray[Any]]:
+    """A variable's columns as they were read. Decoding would give filled and rounded values."""
+    assert exam.cells is not None
+    return {} if codec.codings[name].image else _flat(exam.cells(name))
+
+
+def _flat(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """With a column for each entry, where a column holds an array in each row."""
+    flat = {}
+    for title, cells in columns.items():
+        entries = enumerate(cells.reshape(len(cells), -1).T)
+        flat |= {title: cells} if cells.ndim == 1 else {f"{title}_{at}": c for at, c in entries}
+    return flat
+
+
 def _image_of(codec: Codec, values: Mapping[str, Any]) -> str | None:
     """The first variable that is an image."""
     return next((n for n, coding in codec.codings.items() if coding.image and n in values), None)
@@ -100,10 +119,13 @@ def _columns(codec: Codec, values: Mapping[str, NDArray[Any]]) -> dict[str, NDAr
         if name not in codec.codings:
             columns[codec.domain_column or name] = np.asarray(codec.domains)[encoded]
         elif not codec.codings[name].image:
-            cells = codec.decode(name, encoded).reshape(len(encoded), -1)
-            titles = codec.columns(name)
-            if len(titles) != cells.shape[1]:
-                titles = tuple(f"{titles[0]}_{place}" for place in range(cells.shape[1]))
-            # Columns of numbers and of text come back as one array of objects.
-            columns |= {title: np.array(list(c)) for title, c in zip(titles, cells.T, strict=True)}
+            cells, titles = codec.decode(name, encoded), codec.columns(name)
+            if codec.codings[name].is_tensor:
+                columns |= _flat({titles[0]: cells})
+            else:
+                # Columns of numbers and of text come back as one array of objects.
+                parts = cells.reshape(len(encoded), -1).T
+                columns |= {
+                    title: np.array(list(c)) for title, c in zip(titles, parts, strict=True)
+                }
     return columns

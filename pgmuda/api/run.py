@@ -143,12 +143,12 @@ class Run:
         """
         request, inputs = as_request(data, **options), self.trained.manifest.files
         if request.data is None:
-            rows = self.dataset(request.data_dir).test.rows
+            exam = self.dataset(request.data_dir).test
         else:
             fresh = self.read(request)
-            rows, inputs = fresh.exam.rows, (*inputs, *fresh.origin.files)
+            exam, inputs = fresh.exam, (*inputs, *fresh.origin.files)
         how = {"method": map, "draw": not mean, "seed": seed}
-        return translated(self.trained, rows, source, target, count, inputs, **how)
+        return translated(self.trained, exam, source, target, count, inputs, **how)
 
     def sample(
         self,
@@ -202,7 +202,7 @@ class Run:
         if data is not None:
             fresh = self.read(data, data_dir=data_dir, **options)
             examined = Examined(self.trained, fresh.exam, fresh.domains)
-            summary = (_OTHER_DATA, *fresh.summary)
+            summary = (_OTHER_DATA, *fresh.shareable_summary)
         else:
             try:
                 own = self.dataset(data_dir)

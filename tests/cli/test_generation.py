@@ -30,6 +30,23 @@ def test_translating_a_table_keeps_its_rows_in_order(cli, here, finished, visits
     assert set(table.ward) <= {"heart", "eye"}
 
 
+@pytest.mark.parametrize("data", [(), ("--data", "gaps.csv")], ids=["own rows", "new rows"])
+def test_translations_stand_beside_the_file_s_own_rows_and_cells(cli, train, visits, data):
+    visits.loc[::4, "pulse"] = np.nan
+    visits.loc[1::5, "ward"] = None
+    visits["pulse"] += 0.0123456789
+    visits.to_csv("gaps.csv", index=False)
+    train("--out", "run", data="gaps.csv")
+    assert (
+        cli("translate", "run", "--from", "north", "--to", "east", *data, "-o", "out.csv")[0] == 0
+    )
+    table, north = pd.read_csv("out.csv"), visits[visits.hospital == "north"]
+    assert table.row.tolist() == (north.index + 1).tolist()
+    np.testing.assert_allclose(table.input_pulse, north.pulse, rtol=1e-12)
+    assert table.input_ward.fillna("").tolist() == north.ward.fillna("").tolist()
+    assert table.pulse.notna().all()
+
+
 def test_draws_are_in_the_users_names(cli, here, finished):
     asked = ("--fix", "outcome=ill", "--each", "hospital", "-n", 4, "-o", "out.csv")
     assert cli("sample", finished, *asked)[0] == 0

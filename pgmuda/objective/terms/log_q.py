@@ -25,7 +25,6 @@ from pgmuda.objective.terms.base import Term
 from pgmuda.objective.terms.elbo import label
 from pgmuda.objective.weights import ONE
 from pgmuda.syntax.diagnostics import fault
-from pgmuda.syntax.printer import show
 from pgmuda.syntax.tree import Binary, Number
 
 
@@ -33,6 +32,7 @@ class LogQ(Term):
     signature = o.Signature(
         {"given": o.several(label), "augment": read_augment, "prior": o.number(0)}, o.variable, 1, 1
     )
+    titled = ("given",)
 
     def check(self) -> None:
         variable, span = self.model.variables[self.arguments[0]], self.call.arguments[0].span
@@ -56,11 +56,6 @@ class LogQ(Term):
     def hidden(self) -> frozenset[str]:
         """The pattern whose guide makes the prediction."""
         return frozenset(self.model.labels) - self.given
-
-    @property
-    def title(self) -> str:
-        given = tuple(option for option in self.call.options if option.name.text == "given")
-        return show(evolve(self.call, options=given))
 
     @property
     def streams(self) -> list[Stream]:
