@@ -46,5 +46,6 @@ def explain(
     else:
         from pgmuda.training.parameters import count_parameters
 
-        text = report.explain(spec, count_parameters(spec))
+        too_large = report.is_too_large_to_cost(spec.model)
+        text = report.explain(spec, "" if too_large else count_parameters(spec))
     write(text, output, inputs)

@@ -93,15 +93,17 @@ class Side:
 
 
 def guide_factors(model: m.Model) -> list[m.Factor]:
-    """The guide of unlabelled rows, completed by the factors that only other rows use."""
+    """The guide of unlabelled rows, and then the factors that only other rows use."""
     ignored = {name: factor for name, factor in model.q.items() if model.variables[name].from_data}
-    return list({**ignored, **model.patterns[0].guide, **model.patterns[-1].guide}.values())
+    first = {**ignored, **model.patterns[0].guide, **model.patterns[-1].guide}.values()
+    others = (factor for pattern in model.patterns for factor in pattern.guide.values())
+    return list({factor.key: factor for factor in (*first, *others)}.values())
 
 
 def read_side(spec: Spec, style: t.Side, view: View) -> Side:
     model = spec.model
     factors = list(model.p.values()) if style == "p" else guide_factors(model)
-    arrows = [Arrow(parent, f.child, style) for f in factors for parent in f.parents]
+    arrows = [Arrow(parent, f.child, style) for f in factors for parent in f.conditions]
     extra: list[Node] = []
     for factor in factors:
         symbols = list(_symbols(model, factor, view))
@@ -112,9 +114,11 @@ def read_side(spec: Spec, style: t.Side, view: View) -> Side:
             extra.append(node)
             arrows += [Arrow(name, node.name, "adversary") for name in reads]
             arrows.append(Arrow(node.name, guessed, "adversary"))
+    heads = {arrow.head for arrow in arrows}
     for arrow in arrows:  # The list grows until each definition in use has its own arrows.
         reads = model.variables[arrow.tail].reads if arrow.tail in model.variables else ()
-        if all(other.head != arrow.tail for other in arrows):
+        if reads and arrow.tail not in heads:
+            heads.add(arrow.tail)
             arrows += [Arrow(name, arrow.tail, arrow.style) for name in reads]
     touched = {name for arrow in arrows for name in (arrow.tail, arrow.head)}
     indices = {plate.by for plate in model.plates.values()}

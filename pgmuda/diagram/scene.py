@@ -58,7 +58,7 @@ class Scene:
 
 
 def build_scene(spec: Spec, view: View) -> Scene:
-    p, q = read_side(spec, "p", view), read_side(spec, "q", view)
+    p, q = _read_sides(spec, view)
     both = p | q
     # A model with nothing to infer would have an empty second panel.
     pair = {"pq": both} if view.overlay or not guide_factors(spec.model) else {"p": p, "q": q}
@@ -68,7 +68,11 @@ def build_scene(spec: Spec, view: View) -> Scene:
     arrows = tuple(a for a in both.arrows if {a.tail, a.head} <= drawn)
     whole = Side({name: node for name, node in both.nodes.items() if name in drawn}, arrows)
     plates = read_plates(spec.model, whole.nodes.values())
-    _check_size(whole, plates)
+    _check_size("nodes", len(whole.nodes), MAX_NODES)
+    _check_size("arrows", len(arrows), MAX_ARROWS)
+    _check_size("plates", len(plates), MAX_PLATES)
+    if not whole.nodes:
+        raise PgmudaError("this spec has nothing to draw. Add a factor, such as `z → x`.")
     shapes, frames = spread(measure(whole.nodes.values()), _places(spec, whole, plates), plates)
     box = bounds(shapes, frames)
     panels = []
@@ -82,17 +86,21 @@ def bounds(shapes: Mapping[str, Shape], frames: Sequence[Frame]) -> Box:
     return Box.around([*(shape.box for shape in shapes.values()), *(frame.box for frame in frames)])
 
 
-def _check_size(side: Side, plates: Sequence[Plate]) -> None:
-    for what, count, most in (
-        ("nodes", len(side.nodes), MAX_NODES),
-        ("arrows", len(side.arrows), MAX_ARROWS),
-        ("plates", len(plates), MAX_PLATES),
-    ):
-        if count > most:
-            message = f"a diagram holds at most {most} {what}, and this one has {count}"
-            raise PgmudaError(f"{message}. Join repeated variables in a plate or a vector.")
-    if not side.nodes:
-        raise PgmudaError("this spec has nothing to draw. Add a factor, such as `z → x`.")
+def _read_sides(spec: Spec, view: View) -> tuple[Side, Side]:
+    """`p` and `q`. A side that is not shown is left out if it would pass the limit of arrows."""
+    # Counted first, since the guide of so many variables takes long to read.
+    random = [v for v in spec.model.variables.values() if v.role not in ("deterministic", "domain")]
+    _check_size("nodes", len(random), MAX_NODES)
+    p, q = read_side(spec, "p", view), read_side(spec, "q", view)
+    if view.show != "both" and len((p | q).arrows) > MAX_ARROWS:
+        return (p, Side({}, ())) if view.show == "p" else (Side({}, ()), q)
+    return p, q
+
+
+def _check_size(what: str, count: int, most: int) -> None:
+    if count > most:
+        message = f"a diagram holds at most {most} {what}, and this one has {count:,}"
+        raise PgmudaError(f"{message}. Join repeated variables in a plate or a vector.")
 
 
 def _places(spec: Spec, side: Side, plates: Sequence[Plate]) -> dict[str, complex]:

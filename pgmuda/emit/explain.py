@@ -6,16 +6,19 @@ from attrs import evolve
 
 from pgmuda.emit.costs import training_costs
 from pgmuda.emit.expand import written_network
+from pgmuda.emit.hidden_reads import hidden_reads
 from pgmuda.emit.plain_text import aligned, wrapped
 from pgmuda.graph.independence import PRIME, implied_independences, omitted_dependences
 from pgmuda.graph.model import Model
 from pgmuda.graph.query import DATA, ask
 from pgmuda.graph.trainable import row_plate
+from pgmuda.objective.bound import pattern_name
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.diagnostics import SpecError
 
 MOST_LISTED = 12
+MOST_COSTED_VARIABLES, MOST_COSTED_ARROWS = 100, 2000
 
 
 def explain(spec: Spec, parameters: Mapping[str, int] | str = "") -> str:
@@ -24,6 +27,7 @@ def explain(spec: Spec, parameters: Mapping[str, int] | str = "") -> str:
     sections = {
         "Variables": _variables(model),
         "Factors": _factors(model),
+        "Beyond the arrows": [line for note in hidden_reads(model) for line in wrapped(note)],
         "Independences in p": _independences(model),
         "What the guide leaves out of the posterior": list(_omitted(spec)),
         **_costs(spec),
@@ -31,6 +35,12 @@ def explain(spec: Spec, parameters: Mapping[str, int] | str = "") -> str:
     }
     blocks = ["\n".join([title, *lines]) for title, lines in sections.items() if lines]
     return "\n\n".join([model.name, *blocks]) + "\n"
+
+
+def is_too_large_to_cost(model: Model) -> bool:
+    """Whether planning and building the model would keep the user waiting."""
+    arrows = sum(len(factor.parents) for factor in model.factors)
+    return len(model.variables) > MOST_COSTED_VARIABLES or arrows > MOST_COSTED_ARROWS
 
 
 def answer_text(model: Model, query: str) -> str:
@@ -60,11 +70,11 @@ def _variables(model: Model) -> list[str]:
 
 
 def _factors(model: Model) -> list[str]:
-    rows = [["factor", "family", "origin", "learned by"]]
+    rows, notation = [["factor", "family", "origin", "learned by"]], Notation(model)
     for factor in model.factors:
         learner = written_network(model, factor) or ("free parameters" if factor.learned else "")
         origin = "derived" if factor.derived else "written"
-        rows.append([Notation(model).factor(factor), factor.family.name, origin, learner])
+        rows.append([notation.factor(factor), factor.family.name, origin, learner])
     return _table(rows)
 
 
@@ -76,20 +86,27 @@ def _independences(model: Model) -> list[str]:
 
 def _omitted(spec: Spec) -> Iterator[str]:
     model, notation = spec.model, Notation(spec.model)
-    found = {bound.name: omitted_dependences(model, bound.pattern) for bound in spec.bounds}
-    if not any(found.values()):
+    found = [omitted_dependences(model, pattern) for pattern in model.patterns]
+    if not any(found):
         yield "  Nothing."
-    for bound in spec.bounds:
-        for name, omitted in found[bound.name].items():
+    for pattern, omissions in zip(model.patterns, found, strict=True):
+        which = pattern_name(model, pattern.hidden)
+        for name, omitted in omissions.items():
             names = ["other rows" if other.endswith(PRIME) else other for other in omitted]
-            rows = f"{bound.name}: " if bound.name else ""
-            factor = notation.factor(bound.pattern.guide[name])
+            rows = f"{which}: " if which else ""
+            factor = notation.factor(pattern.guide[name])
             yield f"  {rows}{factor} ignores {', '.join(_few(names))}"
 
 
 def _costs(spec: Spec) -> dict[str, list[str]]:
     try:
         row_plate(spec.model)
+        if is_too_large_to_cost(spec.model):
+            return {
+                "Training": wrapped(
+                    "Costs and parameters are not counted for a graph of this size."
+                )
+            }
         costs = training_costs(spec)
     except SpecError as error:
         return {"Training": wrapped(f"Not possible: {error.diagnostics[0].message}.")}

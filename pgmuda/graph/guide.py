@@ -47,7 +47,7 @@ def _pattern(
     observed = frozenset(n for n, v in model.variables.items() if v.from_data) - hidden
     fixed = {name: f for name, f in model.q.items() if name not in observed} | dict(shared)
     # A pooled parent is read from a cached summary, which rows of every pattern have.
-    reads = {name: set(model.roots(f.parents)) for name, f in fixed.items()}
+    reads = {name: set(model.roots(f.conditions)) for name, f in fixed.items()}
     for name in shared:
         reads[name] -= set(model.roots(fixed[name].pooled)) & hidden
     kept = _kept(generative, observed, reads, set(shared))
@@ -109,7 +109,9 @@ def _invert(
         # All rows are fixed data to a global variable, so free parameters lose nothing.
         depends = {other for other in depends if not model.variables[other].plates}
     parents = [other for other in model.variables if other in depends]
-    draft = DraftFactor(Name(name, span=variable.span), {n: Name(n) for n in parents})
+    # Nothing is written, so a fault about any parent can only point at the child.
+    child = Name(name, span=variable.span)
+    draft = DraftFactor(child, dict.fromkeys(parents, child))
     exact = (
         variable.role == "latent"
         and variable.type.kind == "class"
@@ -123,6 +125,11 @@ def _invert(
     return reader.read("q", draft, derived=True)
 
 
+def _domain_behind(model: Model, factor: Factor) -> set[str]:
+    """The domain, if a factor reads it in any way. It need not be written as a parent."""
+    return set(model.with_role("domain")).intersection(model.roots(factor.conditions))
+
+
 def _check_posterior(
     reader: FactorReader, generative: nx.DiGraph, factor: Factor, present: set[str]
 ) -> None:
@@ -131,6 +138,6 @@ def _check_posterior(
     if any(model.variables[other].plates - model.variables[name].plates for other in blanket):
         message = f"the exact posterior of `{name}` needs its children in its own plate"
         reader.faults.add(message, factor.span, "use Categorical")
-    elif missing := sorted(blanket - set(factor.parents)):
+    elif missing := sorted(blanket - set(factor.parents) - _domain_behind(model, factor)):
         message = f"the exact posterior of `{name}` also depends on {', '.join(missing)}"
         reader.faults.add(message, factor.span, f"write `{', '.join(sorted(blanket))} → {name}`")

@@ -30,13 +30,13 @@ def random_graph(model: Model, factors: Iterable[Factor]) -> nx.DiGraph:
     graph = nx.DiGraph()
     graph.add_nodes_from(n for n, v in model.variables.items() if v.role != "deterministic")
     for factor in factors:
-        graph.add_edges_from((parent, factor.child) for parent in model.roots(factor.parents))
+        graph.add_edges_from((cause, factor.child) for cause in model.roots(factor.conditions))
     return graph
 
 
 def boundary(graph: nx.DiGraph, name: str, known: Set[str]) -> set[str]:
     """The smallest part of `known` that d-separates `name` from the rest of it."""
-    return {node for node in _reached(graph, name, known) if node in known}
+    return _reached(graph, name, known) & set(known)
 
 
 def implied_independences(model: Model) -> list[Independence]:
@@ -79,9 +79,14 @@ def omitted_dependences(model: Model, pattern: Pattern) -> dict[str, tuple[str, 
     """
     graph = random_graph(model, model.p.values())
     known, found = set(pattern.observed), {}
+    flat = len({model.variables[name].plates for name in graph}) == 1
     for name, factor in pattern.guide.items():
+        if flat and factor.derived:
+            # It was derived to omit nothing, and no variable ties its rows together.
+            known.add(name)
+            continue
         plates, reached = model.variables[name].plates, _reached(graph, name, known)
-        missed = (reached & known) - set(model.roots(factor.parents))
+        missed = (reached & known) - set(model.roots(factor.conditions))
         if not factor.parents or not plates:
             # Free parameters are fitted to their own data, and so depend on all of it.
             missed -= pattern.observed
@@ -97,16 +102,14 @@ def omitted_dependences(model: Model, pattern: Pattern) -> dict[str, tuple[str, 
 
 def _reached(graph: nx.DiGraph, name: str, known: Set[str]) -> set[str]:
     """Shachter's Bayes ball (1998): the variables that a ball from `name` visits."""
-    parents, children = graph.pred, graph.succ
-    visited: set[tuple[str, bool]] = set()
-    waiting = [(name, True)]
-    while waiting:
-        if (visit := waiting.pop()) in visited:
-            continue
-        visited.add(visit)
-        node, from_child = visit
-        if node not in known:
-            waiting += [(child, False) for child in children[node]]
-        if from_child != (node in known):
-            waiting += [(parent, True) for parent in parents[node]]
-    return {node for node, _ in visited}
+    # Whole frontiers move at once, since set operations are far quicker than a loop over arrows.
+    parents, children = dict(graph.reverse(copy=False).adjacency()), dict(graph.adjacency())
+    rising, falling = {name}, set[str]()
+    risen, fallen = set[str](), set[str]()
+    while rising or falling:
+        risen |= rising
+        fallen |= falling
+        up, down = (rising - known) | (falling & known), (rising | falling) - known
+        rising = set().union(*map(parents.__getitem__, up)) - risen
+        falling = set().union(*map(children.__getitem__, down)) - fallen
+    return risen | fallen

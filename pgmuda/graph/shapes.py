@@ -1,6 +1,6 @@
 """The shape of an expression in a definition or a family's argument."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from attrs import frozen
 
@@ -147,6 +147,12 @@ class Shapes:
         # With `skip`, the features are followed by the stage's inputs.
         sized = sized and not stages[-1].options.get("skip")
         return (stages[-1].arguments[-1],) if sized else None
+
+
+def called_stages(nets: Mapping[str, tuple[Stage, ...]], formulas: Iterable[t.Expr]) -> list[Stage]:
+    """The stages of every named network that some formulas apply."""
+    calls = (part for formula in formulas for part in t.walk(formula) if isinstance(part, t.Call))
+    return [stage for call in calls for stage in nets.get(call.function.text, ())]
 
 
 def fits(shape: tuple[int, ...], into: tuple[int, ...]) -> bool:

@@ -1,6 +1,9 @@
 """The evidence lower bound of each pattern, as a list of terms."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Mapping, Set
+from functools import reduce
+from itertools import compress
+from operator import or_
 from typing import Literal
 
 import networkx as nx
@@ -47,36 +50,34 @@ class Bound:
 
 def derive_bound(model: Model, pattern: Pattern) -> Bound:
     """Rules 2 to 4. Rule 1 made the pattern, and rule 5 belongs to the plan."""
-    above = _guide_ancestors(model, pattern)
+    order_in_guide, above = list(pattern.guide), _guide_ancestors(model, pattern)
 
     def over(names: tuple[str, ...]) -> tuple[str, ...]:
-        found = {name for name in model.roots(names) if name in above}
-        found = found.union(*(above[name] for name in found))
-        return tuple(name for name in pattern.guide if name in found)
+        found = _joined(above, model.roots(names))
+        return tuple(compress(order_in_guide, map("1".__eq__, reversed(f"{found:b}"))))
 
     # Readers expect the data's terms first, then each latent's from the leaves up.
     order = [name for name in nx.topological_sort(model.p_graph) if name in model.p][::-1]
     terms = [
-        BoundTerm("loglik", name, over(model.p[name].parents))
+        BoundTerm("loglik", name, over(model.p[name].conditions))
         for name in order
         if name in pattern.observed
     ]
-    for name, q in pattern.guide.items():
-        parents = model.p[name].parents
-        if any(name in above.get(parent, ()) for parent in model.roots(parents)):
+    for position, (name, q) in enumerate(pattern.guide.items()):
+        parents = model.p[name].conditions
+        if _joined(above, model.roots(parents)) >> position & 1:
             terms.append(BoundTerm("loglik", name, over((name, *parents))))
-            terms.append(BoundTerm("entropy", name, over(q.parents)))
+            terms.append(BoundTerm("entropy", name, over(q.conditions)))
         else:
-            terms.append(BoundTerm("kl", name, over((*parents, *q.parents))))
+            terms.append(BoundTerm("kl", name, over((*parents, *q.conditions))))
     return Bound(pattern, tuple(terms), pattern_name(model, pattern.hidden))
 
 
-def bound_symbol(notation: Notation, observed: Set[str] | None, weights: Sequence[str] = ()) -> str:
+def bound_symbol(notation: Notation, observed: Set[str] | None) -> str:
     """The bound of the rows that have `observed`, or with None each row's own."""
     seen = notation.symbols(notation.model.in_reading_order(observed or ()))
-    inside = "; ".join(filter(None, [seen, ", ".join(weights)]))
     name = notation.script("L", "ELBO")
-    return f"{name}({inside})" if inside else name
+    return f"{name}({seen})" if seen else name
 
 
 def pattern_name(model: Model, hidden: frozenset[str]) -> str:
@@ -86,9 +87,16 @@ def pattern_name(model: Model, hidden: frozenset[str]) -> str:
     return "unlabelled" if len(missing) == len(model.labels) else f"without {' '.join(missing)}"
 
 
-def _guide_ancestors(model: Model, pattern: Pattern) -> dict[str, set[str]]:
-    above: dict[str, set[str]] = {}
-    for name, factor in pattern.guide.items():
-        parents = [parent for parent in model.roots(factor.parents) if parent in above]
-        above[name] = set(parents).union(*(above[parent] for parent in parents))
+def _guide_ancestors(model: Model, pattern: Pattern) -> dict[str, int]:
+    """Each variable of the guide and its ancestors there, as one bit for each position.
+
+    Sets would take seconds, since a derived guide of n variables can have n² / 2 arrows.
+    """
+    above: dict[str, int] = {}
+    for position, (name, factor) in enumerate(pattern.guide.items()):
+        above[name] = 1 << position | _joined(above, model.roots(factor.conditions))
     return above
+
+
+def _joined(bits: Mapping[str, int], names: Iterable[str]) -> int:
+    return reduce(or_, filter(None, map(bits.get, names)), 0)

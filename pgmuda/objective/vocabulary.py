@@ -95,7 +95,8 @@ class Vocabulary:
         self.local = {name: self.scope.fresh(name) for name in model.variables} | {ROW: "row"}
         self.members = Namespace([*_MEMBERS_OF_MODULES.split(), *_OWN_MEMBERS.split()])
         for pattern in model.patterns:
-            self.members.fresh(f"elbo {pattern_name(model, pattern.hidden)}")
+            for method in ("elbo", "predict"):
+                self.members.fresh(f"{method} {pattern_name(model, pattern.hidden)}")
         self.sizes = {
             name: self.scope.fresh(f"{name}_{'classes' if v.type.kind == 'class' else 'shape'}")
             for name, v in model.variables.items()

@@ -139,8 +139,8 @@ def _seen_by_guide(model: Model, pattern: Pattern) -> dict[str, set[str]]:
     """The data behind each factor. Free parameters are fitted to all of their member's data."""
     seen = {name: {name} for name in pattern.observed}
     for name, factor in pattern.guide.items():
-        parents = model.roots(factor.parents)
-        free = not parents and factor.learned
+        parents = model.roots(factor.conditions)
+        free = not factor.parents and factor.learned
         seen[name] = set().union(
             *(seen.get(n, ()) for n in (pattern.observed if free else parents))
         )

@@ -89,9 +89,9 @@ def quantiles(distribution: Any, levels: Tensor) -> Tensor:
 
 def fixed_draws(distribution: Any) -> Tensor:
     """The same draws at every call, which leave the caller's random numbers alone."""
-    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(gpus):
         torch.default_generator.manual_seed(0)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(0)
+        if gpus:
+            torch.cuda.manual_seed(0)
         return distribution.sample((STAND_IN_DRAWS,))

@@ -26,14 +26,18 @@ def plate_labels(spec):
 
 def test_vdat_has_the_arrows_of_its_factors():
     spec = load_spec("vdat")
-    assert arrows(side(spec, "p")) == {"y>h", "d>z", "h>x", "z>x"}
-    assert arrows(side(spec, "q")) == {"x>y", "x>h", "y>h", "x>z", "d>z"}
+    assert arrows(side(spec, "p")) == {"y>h", "d>z", "h>x", "z>x", "d>x"}
+    assert arrows(side(spec, "q")) == {"x>y", "x>h", "y>h", "x>z", "d>z", "d>y", "d>h"}
     shading = {"x": "observed", "d": "observed", "y": "partial", "h": "latent", "z": "latent"}
     assert kinds(side(spec, "p")) == shading
 
 
 def test_a_derived_guide_is_drawn():
     assert arrows(side(parse_spec("z → x"), "q")) == {"x>z"}
+
+
+def test_a_parent_that_only_labelled_rows_have_is_drawn():
+    assert arrows(side(parse_spec("z → x; z → y"), "q")) == {"x>z", "y>z"}
 
 
 def test_the_guide_keeps_factors_of_observed_variables():

@@ -14,6 +14,7 @@ from pgmuda.diagram.content import View
 from pgmuda.diagram.render import SUFFIXES, render, render_svg
 from pgmuda.diagram.scene import build_scene
 from pgmuda.diagram.writers.tikz import PREAMBLE, write_tikz
+from pgmuda.errors import PgmudaError
 from pgmuda.graph.layers import shipped_specs
 from pgmuda.objective.spec import load_spec, parse_spec
 from tests.diagram.graphs import random_graph
@@ -88,7 +89,15 @@ def test_svg_keeps_names_as_text():
 
 def test_only_q_is_dashed():
     spec = load_spec("vdat")
-    assert [render_svg(spec, side).count("dasharray") for side in "pq"] == [0, 5]
+    assert [render_svg(spec, side).count("dasharray") for side in "pq"] == [0, 7]
+
+
+def test_only_the_arrows_that_are_shown_count_against_the_limit():
+    # 22 arrows in `p`, but the derived guide joins all 22 causes: 253 arrows.
+    spec = parse_spec("\n".join(f"z{at} → x" for at in range(22)))
+    assert render_svg(spec, "p").count(" → x</title>") == 22
+    with pytest.raises(PgmudaError, match="200 arrows, and this one has 253"):
+        render_svg(spec, "q")
 
 
 def test_png_shades_each_role(tmp_path):

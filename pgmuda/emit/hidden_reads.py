@@ -1,0 +1,63 @@
+"""What a model's code reads that an arrow between two variables cannot show."""
+
+from collections.abc import Iterator
+
+from pgmuda.graph.anchors import is_anchored, meets_prior
+from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.networks import is_data_vector
+from pgmuda.graph.shapes import called_stages
+from pgmuda.objective.notation import Notation
+
+
+def hidden_reads(model: Model) -> Iterator[str]:
+    """One sentence for each: mostly, how a row comes to depend on other rows."""
+    notation = Notation(model)
+    networks = {
+        f"{name} := {notation.expression(v.definition)}": called_stages(
+            model.stages, [v.definition]
+        )
+        for name, v in model.variables.items()
+        if v.definition
+    }
+    for factor in model.factors:
+        stages = [*factor.stages, *called_stages(model.stages, factor.given.values())]
+        if any(stage.options.get("norm") in ("batch", "domain") for stage in stages):
+            networks[notation.factor(factor)] = stages
+    for norm, rows in (("batch", "batch"), ("domain", f"batch that have the same {model.domain}")):
+        users = [
+            name
+            for name, stages in networks.items()
+            if any(stage.options.get("norm") == norm for stage in stages)
+        ]
+        if users:
+            yield (
+                f"In training, batch norm in {', '.join(users)} reads the other rows of the "
+                f"{rows}. Prediction reads their running averages."
+            )
+    for factor in model.factors:
+        if factor.recentered and (names := _recentered(model, factor)):
+            yield (
+                f"{notation.factor(factor)} recenters {names} by the mean and spread of all rows "
+                "of the same domain, against those of the source."
+            )
+        if factor.pool:
+            yield _pool_note(model, factor, notation)
+
+
+def _recentered(model: Model, factor: Factor) -> str:
+    direct = (name for name in factor.parents if name not in factor.pooled)
+    return ", ".join(name for name in direct if is_data_vector(model.variables[name]))
+
+
+def _pool_note(model: Model, factor: Factor, notation: Notation) -> str:
+    assert factor.pool is not None
+    note = f"{notation.factor(factor)} reads a summary of all its {', '.join(factor.pooled)}"
+    transport = factor.pool.arguments == ("transport",)
+    note += ", placed among those of all other groups." if transport else ", and their number."
+    if unobserved := [name for name in factor.pooled if not model.variables[name].from_data]:
+        note += f" For {', '.join(unobserved)} it takes the guide's mean, with the labels hidden."
+    if labels := [name for name in factor.pooled if name in model.labels]:
+        note += f" It also reads which rows have {', '.join(labels)}."
+    if is_anchored(model, factor) and meets_prior(model, factor):
+        note += f" The result is multiplied by {notation.factor(model.p[factor.child])}."
+    return note
