@@ -10,6 +10,7 @@ from pgmuda.errors import OutputError
 from pgmuda.files import replacing
 
 _TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".npz", ".gz")
+_DOCUMENTS = (".html", ".svg", ".pdf", ".tex", ".md", ".py")
 _RUN_FILES = ("run.json", "spec.pgm", "model.py", "model.json", "metrics.json", "history.csv")
 
 
@@ -87,7 +88,7 @@ def _harm(path: Path, inputs: Iterable[Path]) -> str | None:
         if not source.is_dir():
             if _same(real, source):
                 return "is the input, which is never overwritten"
-        elif real.exists() and any(_same(real, file) for file in _files_in(source)):
+        elif real.exists() and any(_same(real, file) for file in _data_in(source)):
             return f"is the input, as part of {source}, and is never overwritten"
         elif _would_join(real, source):
             return f"would be read as part of the data in {source}"
@@ -102,16 +103,17 @@ def _same(one: Path, other: Path) -> bool:
         return False
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    """Through links too, but not into the runs that were saved there."""
+def _data_in(folder: Path) -> Iterator[Path]:
+    """Through links too. Runs, documents and the tables of subfolders are never read as data."""
     seen: set[Path] = set()
     for parent, children, names in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
         if here in seen or (seen and is_run_folder(here)):
             children.clear()
         else:
+            unread = (*_DOCUMENTS, *_TABLES) if seen else _DOCUMENTS
             seen.add(here)
-            yield from (here / name for name in names)
+            yield from (here / name for name in names if not name.lower().endswith(unread))
 
 
 def _would_join(path: Path, folder: Path) -> bool:

@@ -7,14 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgmuda.data.sources.arrays import to_array
-from pgmuda.data.sources.frames import (
-    Frame,
-    from_records,
-    is_category,
-    is_frame,
-    is_records,
-    is_sparse,
-)
+from pgmuda.data.sources.frames import Frame, is_category, is_frame, is_sparse
 from pgmuda.errors import DataError
 
 
@@ -45,8 +38,6 @@ def has_categories(X: Any) -> bool:
 
 
 def columns_of(X: Any) -> Frame:
-    if is_records(X):
-        return from_records(X)
     if is_frame(X) or isinstance(X, Mapping):
         return Frame({name: X[name] for name in getattr(X, "columns", X)})
     if (matrix := to_array(X, "X")).ndim != 2:

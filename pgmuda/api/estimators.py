@@ -1,5 +1,6 @@
 """scikit-learn estimators, with skada's conventions for domains and missing labels."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -28,16 +29,17 @@ from pgmuda.api.estimator_inputs import (
 )
 from pgmuda.api.model import Model, load, parse
 from pgmuda.data.cells import listed
-from pgmuda.data.sources.frames import (
-    Frame,
-    is_category,
-    is_records,
-)
+from pgmuda.data.origin import DataWarning
+from pgmuda.data.sources.frames import Frame, by_names, is_category
 from pgmuda.errors import DataError, PgmudaError
 
 THREE_LINES = "y → h\nd → z\nh, z → x\n"
 SOURCE, TARGET = 1, -1
 """The domains of labelled and unlabelled rows, where none are given."""
+_MINUS_ONE = (
+    "the sources' labels are -1, 0 and 1, and -1 is read as no label. If it is a class, give y as "
+    "a pandas category or as text. If it is not, write NaN."
+)
 _NUMBERS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
 
@@ -92,10 +94,9 @@ class _Estimator(BaseEstimator):
 
     def _features(self, X: Any, fitting: bool) -> NDArray[Any] | Frame:
         """A matrix of numbers, or columns by name where some of them are text or categories."""
-        if isinstance(X := plain(X), Mapping) and not any(map(np.ndim, X.values())):
-            X = [X]
-        named = isinstance(X, Mapping) or is_records(X)
-        if not (named or has_categories(X) or (not fitting and self._by_columns)):
+        if isinstance(X := plain(by_names(X)), Mapping) and not any(map(np.ndim, X.values())):
+            X = by_names([X])
+        if not (isinstance(X, Mapping) or has_categories(X) or (not fitting and self._by_columns)):
             if fitting:
                 self._by_columns = False
             least = 2 if fitting else 1
@@ -155,7 +156,7 @@ class PGMClassifier(ClassifierMixin, _Estimator):
     """A spec as a classifier. After `fit`, `run_` is its `Run`.
 
     Domain ids below 0 are targets, whose labels are never read. A label of -1 or NaN is missing,
-    unless the sources' only labels are -1 and 1.
+    unless the sources' only labels are -1 and 1, or `y` is a pandas category.
     """
 
     __metadata_request__predict_proba = {"sample_domain": True}  # noqa: RUF012
@@ -168,7 +169,9 @@ class PGMClassifier(ClassifierMixin, _Estimator):
         known = np.array([label is not None and label == label for label in labels.tolist()])
         if domain is not None:
             known &= domain >= 0
-        if set(labels[known].tolist()) != {-1, 1}:
+        if not is_category(y) and set(labels[known].tolist()) != {-1, 1}:
+            if domain is not None and set(labels[known].tolist()) == {-1, 0, 1}:
+                warnings.warn(_MINUS_ONE, DataWarning, stacklevel=2)
             known &= np.array([label != -1 for label in labels.tolist()])
         _require_labels(known)
         given = as_before_gaps(labels[known], y)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pgmuda.data.request import Request
-from pgmuda.data.sources.frames import from_records, is_frame, is_records, is_sparse
+from pgmuda.data.sources.frames import by_names, is_frame, is_sparse
 from pgmuda.data.sources.source import DOMAIN, LABEL
 from pgmuda.errors import DataError
 
@@ -16,7 +16,8 @@ def as_request(data: Any, label: Any = None, domain: Any = None, **options: Any)
     """`label` and `domain` name columns of `data`, or are arrays of their own."""
     if isinstance(data, Request):
         return data
-    data, bare = from_records(data) if is_records(data) else data, _is_array(data)
+    data = by_names(data)
+    bare = _is_array(data)
     columns = {"x": data} if bare else data
     named = {LABEL: label, DOMAIN: domain}
     for name, given in named.items():

@@ -49,6 +49,8 @@ def parse_number(cell: Label, mark: str) -> float | None:
     text = cell.translate(_PLAIN_SIGNS)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
+    elif text.endswith("-"):  # as accounting programs export it
+        text = "-" + text[:-1]
     text = _ORNAMENT.sub("", text)
     if not _SPELLING[mark].fullmatch(text):
         return None

@@ -44,13 +44,11 @@ class Fresh:
     origin: Origin
     notes: tuple[str, ...] = ()
     """What the summary warns of: unseen categories, and values far outside the training range."""
-    discreet: tuple[str, ...] | None = None
-    """The summary without any cell's content, where it quotes some."""
 
     @property
     def shareable_summary(self) -> tuple[str, ...]:
         """For a report, which people pass on."""
-        return self.discreet or self.summary
+        return self.summary
 
     @property
     def targets(self) -> tuple[str, ...]:

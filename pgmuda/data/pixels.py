@@ -29,6 +29,7 @@ FORMATS = {
 """Only these decoders see a file, whatever its name. Pillow has others that start programs."""
 
 _PALE = 192
+_ENOUGH_LEVELS = 32
 _OTHER_ORDER = {";16B": ";16L", ";16L": ";16B"}
 _OTHER_ORDER[";16N"] = ";16B" if sys.byteorder == "little" else ";16L"
 
@@ -37,7 +38,7 @@ _OTHER_ORDER[";16N"] = ";16B" if sys.byteorder == "little" else ";16L"
 class Pixels:
     """How a run reads image files. It is stored, so that new ones are read as in training."""
 
-    step: int | None = None
+    step: float | None = None
     """The 16-bit levels that make one 8-bit level. None if training had no 16-bit file."""
     black: int = 0
     """The 16-bit level that becomes 0."""
@@ -109,24 +110,39 @@ def fit_levels(files: Iterable[NDArray[np.uint16]]) -> Pixels:
         np.add.at(counts, levels, 1)
     # A few pixels at the very top are stuck, or mark missing data.
     stuck = counts[-1] < 0.01 * counts.sum()
-    used = np.flatnonzero(counts[:-1] if stuck else counts)
-    low, high = (int(used[0]), int(used[-1])) if len(used) else (0, 0)
+    low, high = _used_range(counts[:-1] if stuck else counts)
     step = _step_for(high)
-    if step == 1 or low == high or high - low >= 32 * step:
+    if step <= 1 or low == high or high - low >= _ENOUGH_LEVELS * step:
         return Pixels(step)
     # A narrow band far above zero, as from a thermal camera, is centred with room on both sides.
     step = _step_for(2 * (high - low))
-    return Pixels(step, (low + high) // 2 - 128 * step)
+    return Pixels(step, (low + high) // 2 - int(128 * step))
 
 
-def _step_for(highest: int) -> int:
-    return 1 << max(0, highest.bit_length() - 8)
+def _used_range(counts: NDArray[np.int64]) -> tuple[int, int]:
+    """The lowest and highest level, apart from a few hot pixels far above all the others."""
+    used = np.flatnonzero(counts)
+    if not len(used):
+        return 0, 0
+    above = (counts.sum() - counts.cumsum())[used[:-1]]
+    gaps = (used[1:] > 4 * used[:-1]) & (used[:-1] >= _ENOUGH_LEVELS) & (above < counts.sum() / 1e3)
+    return int(used[0]), int(used[gaps.argmax()] if gaps.any() else used[-1])
+
+
+def _step_for(highest: int) -> float:
+    """Levels that fit in 8 bits stay as they are, unless they are too few to be seen."""
+    bits = highest.bit_length()
+    return 2.0 ** (bits - 8) if bits > 8 or 0 < highest < _ENOUGH_LEVELS else 1.0
 
 
 def _on_backdrop(image: Image.Image, mode: str) -> Image.Image:
     """On white, as viewers show it, or on black if all that it shows would be lost on white."""
     colours, alpha = image.convert(mode), image.getchannel("A")
     weights = np.asarray(alpha)
+    if not weights.any():
+        return colours  # Some programs write an alpha channel that they never fill.
+    if weights.max() == 1:
+        alpha = alpha.point(lambda level: 255 * level)
     dark = np.atleast_3d(np.asarray(colours)).min(2) < _PALE
     lost = weights[dark].sum() < 0.01 * weights.sum()
     return Image.composite(
@@ -165,7 +181,7 @@ def _levels(path: Path, image: Image.Image) -> tuple[NDArray[Any], NDArray[Any]]
         bands = bands << 8 | _low_bytes(path)
     if image.mode == "RGBA":
         alpha = bands[..., 3]
-        return bands[..., :3], alpha // _step_for(int(alpha.max()))
+        return bands[..., :3], alpha // max(1, _step_for(int(alpha.max())))
     hidden = (bands == image.info.get("transparency", -1)).all(2)
     return bands, np.where(hidden, 0, 255)
 

@@ -115,3 +115,11 @@ def test_estimators_take_masks_and_one_domain_for_all(kind):
     blank = np.where(holes, np.nan, X), np.where(ROW < 9, np.nan, CLASSES), np.full(60, 2)
     assert np.array_equal(masked.predict(X, 2), kind(**few).fit(*blank).predict(X, blank[2]))
     assert masked.score(X, labels) == pytest.approx(masked.score(X[9:], CLASSES[9:]))
+
+
+def test_a_classifier_takes_minus_one_as_a_class_of_a_category():
+    classifier = PGMClassifier(**QUICK)
+    with pytest.warns(DataWarning, match="-1 is read as no label"):
+        assert classifier.fit(X, CLASSES - 1, sample_domain=1).classes_.tolist() == [0, 1]
+    labels = pd.Series(CLASSES - 1, dtype="category")
+    assert classifier.fit(X, labels, sample_domain=1).classes_.tolist() == [-1, 0, 1]

@@ -73,7 +73,9 @@ def test_a_folder_of_data_is_neither_changed_nor_added_to(refused, cli, sites, r
     for output in ("sites/north.csv", "raw.csv"):
         assert "is the input" in refused("elbo", "model.pgm", "--data", sites, *DATA, "-o", output)
     assert "would be read" in refused("predict", run, "--data", sites, "-o", "sites/scored.csv")
-    assert cli("predict", run, "--data", sites, "-o", "sites/out/scored.csv")[0] == 0
+    for _ in range(2):
+        assert cli("predict", run, "--data", sites, "-o", "sites/out/scored.csv")[0] == 0
+        assert cli("elbo", "model.pgm", "--data", sites, *DATA, "-o", "sites/bound.tex")[0] == 0
 
 
 def test_specs_and_the_modules_that_they_import_are_kept(refused):

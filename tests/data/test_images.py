@@ -159,3 +159,24 @@ def test_a_file_of_another_format_is_refused_whatever_its_name(tmp_path):
     picture(GREYS).save(tmp_path / "a.png", "EPS")
     with pytest.raises(DataError, match=r"a\.png.*cannot identify"):
         fitted(tmp_path)
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_an_alpha_channel_that_is_unfilled_or_of_ones_hides_nothing(tmp_path, level):
+    picture(np.dstack([SHADES, np.full(INK.shape, level)])).save(tmp_path / "a.png")
+    assert np.array_equal(seen(tmp_path)[0][0], SHADES)
+
+
+@pytest.mark.parametrize("bits", [1, 4])
+def test_a_handful_of_levels_is_spread_over_all(tmp_path, bits):
+    levels = GREYS >> (8 - bits)
+    save_16_bits(tmp_path / "a.png", levels)
+    assert np.array_equal(seen(tmp_path)[0][0], levels << (8 - bits))
+
+
+def test_a_hot_pixel_does_not_darken_the_others(tmp_path):
+    greys = np.tile(GREYS, (5, 5, 1))
+    levels = 16 * greys
+    levels[3, 3], greys[3, 3] = 60_000, 255
+    save_16_bits(tmp_path / "a.png", levels)
+    assert np.array_equal(seen(tmp_path)[0][0], greys)

@@ -7,8 +7,10 @@ import openpyxl
 import pytest
 from PIL import Image
 
+from pgmuda.api.inputs import as_request
 from pgmuda.data.load import Request, load, reload
 from pgmuda.errors import DataError
+from pgmuda.graph.schema import Slot, Type
 
 SAVED = {
     "Windows-1252": lambda text: text.encode("cp1252"),
@@ -146,3 +148,38 @@ def test_flags_and_codes_match_in_another_spelling(trained, new, save, slots):
     codec = load(Request(save([["a"], *zip(trained.split() * 5)])), slots[:1]).codec
     fresh = reload(Request(save([["a"], *zip(new.split())], "new.csv")), codec)
     assert fresh.exam.rows.values["x"].tolist() == [[1, 0], [0, 1]] and not fresh.notes
+
+
+def test_a_minus_may_follow_its_number(save):
+    data = load(Request(save("a;b\n1.200,5-;1\n7,5;2\n")), [Slot("x", "input", standardize=False)])
+    assert sorted(data.train.values["x"][:, 0]) == [-1200.5, 7.5]
+
+
+def test_an_unnamed_first_column_is_left_out_only_if_it_is_an_index(visits, save, read):
+    ages = read(save([["", *visits[0][1:]], *visits[1:]]))
+    assert ages.codec.columns("x") == ("unnamed 1", "blood pressure", "ward")
+    joined = ["", *(str(3 * row % 100) for row in range(90))]
+    indexed = read(save([[index, *row] for index, row in zip(joined, visits, strict=True)]))
+    assert indexed.codec.columns("x") == ("age", "blood pressure", "ward")
+
+
+@pytest.mark.parametrize("trained", [[False, True], ["N", "Y"], ["f", "t"]])
+def test_a_flag_may_come_as_letters(trained):
+    codec = load(Request({"a": trained * 10}), [Slot("x", "input")]).codec
+    fresh = reload(Request({"a": ["Y", "n", "T", "0", "true"]}), codec)
+    assert fresh.exam.rows.values["x"][:, 1].tolist() == [1, 0, 1, 0, 1] and not fresh.notes
+
+
+def test_minus_one_is_a_class_where_the_spec_counts_it():
+    slots = [Slot("x", "input"), Slot("y", "label", Type("class", (3,)))]
+    data = load(Request({"a": np.linspace(0, 1, 30), "y": [-1, 0, 1] * 10}), slots)
+    assert data.codec.classes("y") == (-1, 0, 1)
+
+
+def test_a_masked_table_from_numpy_is_read_by_its_names(save):
+    path = save("a,b\n1.5,4\n,6\n2.5,9\n")
+    table = np.genfromtxt(path, delimiter=",", names=True, usemask=True)
+    data, plain = (load(as_request(one), [Slot("x", "input")]) for one in (table, path))
+    assert np.array_equal(data.train.values["x"], plain.train.values["x"])
+    row = reload(Request({"a": np.ma.masked, "b": 6}), data.codec).exam.rows
+    assert row.values["x"][0, :2].tolist() == [0, 1]

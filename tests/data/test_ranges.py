@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from pgmuda.analysis.report.privacy import shared_summary
 from pgmuda.data.codec import Codec
 from pgmuda.data.load import Request, load, reload
 from pgmuda.graph.schema import Slot, Type
@@ -39,17 +40,52 @@ def test_ordinary_columns_are_plainly_standardised(seed):
         "skewed": rng.lognormal(5, 1.5, 500),
         "mostly zero": rng.exponential(900, 500) * (rng.random(500) < 0.04),
         "flag": (rng.random(500) < 0.03) * 1.0,
-        "doses": rng.choice([0, 0.01, 5], 500),
-        "prices": rng.choice([99, 499, 999], 500),
+        "doses": rng.choice([0, 1, 2, 5, 100], 500),
+        "prices": rng.choice([9, 19, 49, 999], 500),
         "balance": np.r_[-999, rng.normal(0, 2000, 499)],
         "moved": rng.normal(size=500) + 1e4 * (np.arange(500) < 20),
     }
     data = load(Request(columns | {"domain": np.arange(500) < 20}), X)
     for item, values in zip(data.codec.codings["x"].fields, columns.values(), strict=True):
-        if item.column != "doses":
-            assert (item.center, item.scale) == pytest.approx((values.mean(), values.std()))
-        assert not item.sentinels
-    assert np.unique(data.train.values["x"][:, 3]).size == 3
+        assert (item.center, item.scale) == pytest.approx((values.mean(), values.std()))
+        assert not item.sentinels and not item.clip
+
+
+@pytest.mark.parametrize("codes", [[99], [999], [97, 98, 99], [-666, -888, -999]])
+def test_common_codes_do_not_flatten_a_rating(codes):
+    ratings = np.tile([1, 2, 3, 4, 5], 60)
+    column = np.r_[ratings, np.resize(codes, 60)]
+    found = encoded(column, load(Request({"a": column}), X).codec)
+    assert found[:300] == pytest.approx((ratings - 3) / ratings.std())
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.r_[np.zeros(60), np.linspace(980, 1020, 340)],
+        np.r_[np.linspace(99, 101, 8), np.linspace(-1, 1, 392)],
+        np.resize([19, 49, 999, 19], 400),
+    ],
+    ids=["nothing or a lot", "a rare event", "a price of 999"],
+)
+def test_far_labels_that_several_rows_have_are_learned_as_they_are(labels, heights):
+    request = Request({"a": heights, "y": labels}, holdout=0, types={"y": "number"})
+    data = load(request, [*X, Slot("y", "label")])
+    learned = data.codec.decode("y", data.train.values["y"])
+    assert np.sort(learned, axis=None) == pytest.approx(np.sort(labels), abs=1e-3)
+
+
+def test_999_is_a_measurement_where_the_column_has_moved_to_it(heights):
+    codec = load(Request({"a": heights}), X).codec
+    found = encoded([940, 999, 1100, -999], codec) * heights.std() + heights.mean()
+    assert found == pytest.approx([940, 999, 1100, heights.mean()])
+
+
+def test_many_small_categories_are_kept_unless_they_look_like_people(heights):
+    places = np.arange(280) % 40
+    columns = {"state": [f"S{n}" for n in places], "who": [f"Ann{n} Roe" for n in places]}
+    fields = load(Request(columns | {"a": heights[:280]}), X).codec.codings["x"].fields
+    assert {item.column: len(item.categories) for item in fields} == {"state": 40, "a": 0}
 
 
 def test_outliers_stay_as_they_are_in_the_datas_own_units(heights):
@@ -74,7 +110,6 @@ def test_new_values_unlike_trainings_are_noted(heights):
     sentinel, far, unseen = fresh.notes
     assert "`-999` in data row 3" in sentinel and "`Roe`" in unseen
     assert "`1700` in data row 2, far outside the training range" in far
-    assert not any(cell in " ".join(fresh.shareable_summary) for cell in ("Roe", "1700"))
     cells = fresh.exam.cells("x")
     assert (cells["a"].tolist(), cells["b"].tolist()) == ([170, 1700, -999], ["p", "p", "Roe"])
 
@@ -109,7 +144,7 @@ def test_a_run_keeps_no_rare_value_and_no_folder(heights, save, tmp_path):
     path = save([list(columns), *zip(*(map(str, c) for c in columns.values()), strict=True)])
     for types in ({}, {"pay": "number"}):
         data = load(Request(path, types=types), X)
-        shared = json.dumps(data.codec.to_json()) + " ".join(data.summary)
+        shared = json.dumps(data.codec.to_json()) + " ".join(shared_summary(data.summary, {}))
         assert not any(secret in shared for secret in ("Roe", "7123", str(tmp_path)))
         fields = {item.column: item for item in data.codec.codings["x"].fields}
         assert fields["ward"].categories == ("eye", "heart", "skin")

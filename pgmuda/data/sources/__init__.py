@@ -31,9 +31,7 @@ def open_source(data: Any, encoding: Encoding, wants_images: bool | None = None)
     """`wants_images` settles a folder that has both tables and pictures."""
     if isinstance(data, Mapping):
         return arrays.open_arrays(data)
-    if frames.is_records(data):
-        return arrays.open_frame(frames.from_records(data))
-    if frames.is_frame(data):
+    if frames.is_frame(data := frames.by_names(data)):
         return arrays.open_frame(data)
     items = list(data) if isinstance(data, list | tuple) else [data]
     if not items or not all(isinstance(item, str | PathLike) for item in items):

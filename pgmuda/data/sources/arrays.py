@@ -98,7 +98,7 @@ def to_array(given: Any, name: str) -> NDArray[Any]:
     except (ValueError, TypeError, RuntimeError) as error:
         raise DataError(f"`{name}` can't be made a NumPy array: {error}") from error
     numeric = array.dtype.kind in "biuf"
-    opaque = array.ndim == 0 and isinstance(given, Iterable) and array.dtype.kind == "O"
+    opaque = array.ndim == 0 and array.dtype.kind == "O" and isinstance(array.item(), Iterable)
     if opaque or array.dtype.kind in "cV" or (array.ndim > 2 and not numeric):
         raise DataError(f"`{name}` must be an array of real numbers or text, one entry a row")
     if isinstance(given, list | tuple) and not numeric:

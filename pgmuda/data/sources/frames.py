@@ -1,6 +1,6 @@
 """Recognising other libraries' containers without importing those libraries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -24,13 +24,13 @@ def is_sparse(data: Any) -> bool:
     return hasattr(data, "toarray")
 
 
-def is_records(data: Any) -> bool:
-    """Whether it is a list of dicts, one for each row."""
+def by_names(data: Any) -> Any:
+    """As a frame if it is a list of dicts or a structured array, and otherwise as it is."""
+    if names := getattr(getattr(data, "dtype", None), "names", None):
+        return Frame({name: data[name] for name in names})
     rows = data if isinstance(data, list | tuple) else ()
-    return bool(rows) and all(isinstance(row, Mapping) for row in rows)
-
-
-def from_records(records: Sequence[Mapping[Any, Any]]) -> Frame:
-    """A key that a row lacks is a missing value."""
-    names = dict.fromkeys(name for row in records for name in row)
-    return Frame({name: [row.get(name) for row in records] for name in names})
+    if not rows or not all(isinstance(row, Mapping) for row in rows):
+        return data
+    # A key that a row lacks is a missing value.
+    names = dict.fromkeys(name for row in rows for name in row)
+    return Frame({name: [row.get(name) for row in rows] for name in names})

@@ -77,10 +77,10 @@ def bind(source: Source, request: Request, slots: Sequence[Slot]) -> Binding:
         bound[slot.name] = () if sole else claim(slot.name)
     rest = tuple(name for name in source.names if name not in taken)
     empty = [slot for slot in seen if not bound[slot.name]]
-    optional: Columns = ()
+    optional: frozenset[str] = frozenset()
     if len(empty) == 1 and empty[0] in inputs and rest:
         name = empty.pop().name
-        optional = tuple(column for column in rest if column not in source.find(name))
+        optional = frozenset(rest).difference(source.find(name))
         bound[name], rest = rest, ()
     if empty:
         name = empty[-1].name
@@ -89,7 +89,7 @@ def bind(source: Source, request: Request, slots: Sequence[Slot]) -> Binding:
         )
     _check_exclusive(slots, bound, domain, ignored)
     grouped = frozenset(column for group in source.groups.values() for column in group)
-    return Binding(bound, domain[0] if domain else None, types, frozenset(optional), rest, grouped)
+    return Binding(bound, domain[0] if domain else None, types, optional, rest, grouped)
 
 
 def _share_labels(

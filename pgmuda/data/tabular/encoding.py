@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pgmuda.data.codec import Codec, Coding, Field
 from pgmuda.data.dataset import Column
 from pgmuda.data.split import Encoded, Index, Mask
-from pgmuda.data.tabular.ranges import are_sentinels
+from pgmuda.data.tabular.outliers import are_sentinels
 from pgmuda.data.tabular.table import BLANK, UNSEEN, Table
 from pgmuda.errors import DataError
 

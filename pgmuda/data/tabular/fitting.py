@@ -12,6 +12,7 @@ from pgmuda.data.codec import Coding, Field, Label
 from pgmuda.data.split import Mask
 from pgmuda.data.tabular.binding import Binding
 from pgmuda.data.tabular.kinds import (
+    MAX_CATEGORIES,
     MAX_CLASSES,
     common_categories,
     feature_is_class,
@@ -19,12 +20,11 @@ from pgmuda.data.tabular.kinds import (
     why_useless,
 )
 from pgmuda.data.tabular.one_hot import is_one_hot
-from pgmuda.data.tabular.ranges import bounds_of, find_sentinels, fit_range, is_among
+from pgmuda.data.tabular.outliers import are_sentinels, find_outliers, find_sentinels
+from pgmuda.data.tabular.ranges import bounds_of, fit_range
 from pgmuda.data.tabular.table import FEW, Table
 from pgmuda.errors import DataError
 from pgmuda.graph.schema import Kind, Slot, Type
-
-MAX_CATEGORIES = 50
 
 
 def choose_kind(table: Table, slot: Slot, binding: Binding, rows: Mask) -> Kind:
@@ -107,7 +107,8 @@ def _fit_tensor(table: Table, slot: Slot, kind: Kind, columns: Sequence[str], ro
         domain = None if table.domain is None else table.domain[rows].repeat(cells[0].size)
         whole = domain is not None and len(domain) == len(known)
         scale = kind == "real" and slot.standardize
-        item = fit_range(item, known, domain if whole else None, len(known), scale)
+        outliers = find_outliers(known, domain if whole else None) if scale else None
+        item = fit_range(item, known, len(known), outliers)
     coding = Coding(slot.role, Type(kind, cells.shape[1:]), (item,), image)
     return coding if isinstance(cells, np.ndarray) else evolve(coding, pixels=cells.fit())
 
@@ -120,9 +121,9 @@ def _fit_classes(table: Table, slot: Slot, column: str, exact: bool, rows: Mask)
             f"column `{column}` has `{words[0]}` among numbers; blank those cells, "
             f"or make it a class with --type {column}=class"
         )
-    if slot.role == "label" and not exact:
-        _refuse_minus_one(column, classes)
     size = slot.declared.shape[0] if slot.declared and slot.declared.shape else 0
+    if slot.role == "label" and not exact and len(classes) != size:
+        _refuse_minus_one(column, classes)
     fractions = [value for value in classes if isinstance(value, float) and value % 1]
     if len(fractions) > FEW and not (exact or size):
         raise DataError(
@@ -217,10 +218,11 @@ def _fit_number(table: Table, slot: Slot, column: str, rows: Mask) -> tuple[Fiel
     known = numbers[rows_known]
     if sentinels := find_sentinels(known):
         item = evolve(item, sentinels=sentinels)
-        rows_known &= ~is_among(numbers, sentinels)
+        rows_known &= ~are_sentinels(numbers, item)
         known = numbers[rows_known]
     domain = None if table.domain is None else table.domain[rows_known]
-    return fit_range(item, known, domain, int(rows.sum()), slot.standardize), known
+    outliers = find_outliers(known, domain, slot.role == "label") if slot.standardize else None
+    return fit_range(item, known, int(rows.sum()), outliers), known
 
 
 def _fit_constrained(table: Table, column: str, rows: Mask) -> Field:

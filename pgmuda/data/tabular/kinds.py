@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgmuda.data.codec import Label
 from pgmuda.data.split import Mask
@@ -12,11 +14,14 @@ from pgmuda.data.tabular.table import FEW, Table
 from pgmuda.errors import DataError
 
 MAX_CLASSES = 1000
+MAX_CATEGORIES = 50
 _ID = re.compile(
-    r"(?i:^(id|uuid|index|row|unnamed 1|unnamed: 0|__index_level_\d+__)$"
+    r"(?i:^(id|uuid|index|row|__index_level_\d+__)$"
     r"|^id[ _]|[ _.]id$)|[a-z]I[dD]$"
 )
+_UNNAMED_FIRST = ("unnamed 1", "unnamed: 0")
 _PERSON = re.compile(r"(?i)^((first|last|full|sur)[ _]?)?name$|^(patient|customer|e-?mail)$")
+_FULL_NAME = re.compile(r"\w[ ,.@]+[^\W\d]")
 _TIME = re.compile(r"(?i)(^|[ _])(year|age)s?($|[ _])")
 _MONTH = r"(\d\d?|[A-Za-z]{3,9})"
 _DATE = re.compile(
@@ -83,9 +88,7 @@ def why_useless(table: Table, column: str, rows: Mask) -> str | None:
             return "constant"
         if (known != np.round(known)).any():
             return None
-        dense = len(known) > FEW and known.max() - float(known.min()) < 2 * len(known)
-        serial = dense and len(np.unique(known)) == len(known) and not _TIME.search(column)
-        return "an id" if serial or _ID.search(column) else None
+        return "an id" if _is_id(column, known) else None
     counts = table.text(column).counts(rows)
     if list(counts.values()) == [rows.sum()]:
         return "constant"
@@ -96,7 +99,8 @@ def why_useless(table: Table, column: str, rows: Mask) -> str | None:
     if len(counts) > max(FEW, sum(counts.values()) / 2):
         _refuse_units(table, column, rows)
         return "an id or free text"
-    if len(counts) > FEW and (_ID.search(column) or _PERSON.search(column)):
+    named_as_id = _ID.search(column) or _PERSON.search(column) or column.lower() in _UNNAMED_FIRST
+    if len(counts) > FEW and named_as_id:
         return None if table.is_categorical(column) else "an id"
     counts = table.categories(column, rows, exact=False)
     common = common_categories(counts, int(rows.sum()))
@@ -105,8 +109,21 @@ def why_useless(table: Table, column: str, rows: Mask) -> str | None:
     return None
 
 
+def _is_id(column: str, known: NDArray[Any]) -> bool:
+    """Of a column of whole numbers."""
+    unnamed = column.lower() in _UNNAMED_FIRST
+    # A saved index has gaps after filtering, and starts again where tables were joined.
+    if _ID.search(column) or (unnamed and np.mean(known[1:] > known[:-1]) > 0.75):
+        return True
+    dense = len(known) > FEW and known.max() - float(known.min()) < 2 * len(known)
+    return (dense or unnamed) and not _TIME.search(column) and len(np.unique(known)) == len(known)
+
+
 def common_categories(counts: Mapping[Label, int], rows: int) -> dict[Label, int]:
     """Those that enough of the `rows` share to be learned, and to be no one person's."""
-    # Among many categories, a person's name can come up several times.
-    least = 2 * RARE if len(counts) > FEW else min(RARE, max(2, rows / FEW))
+    least = min(RARE, max(2, rows / FEW))
+    if len(counts) > FEW:
+        # A person can have several rows, so categories that may be people need more.
+        names = sum(bool(_FULL_NAME.search(str(value))) for value in counts) > len(counts) / 2
+        least = 2 * RARE if names or len(counts) > MAX_CATEGORIES else RARE
     return {value: count for value, count in counts.items() if count >= least}

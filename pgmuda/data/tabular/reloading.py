@@ -59,9 +59,8 @@ def reload(request: Request, codec: Codec) -> Fresh:
     exam = evolve(encoded, codec=codec).exam(np.arange(len(table)), domain, target)
     if unseen := domains[len(codec.domains) :]:
         table.note(f"training never saw the domains {listed(unseen)}.")
-    title = f"{source.short_title}: {len(table):,} rows."
-    summary, discreet = (title, *table.notes.values()), (title, *table.notes)
-    return Fresh(exam, domains, summary, source.origin, tuple(table.warnings), discreet)
+    summary = (f"{source.short_title}: {len(table):,} rows.", *table.notes)
+    return Fresh(exam, domains, summary, source.origin, tuple(table.warnings))
 
 
 def _usual_mark(item: Field) -> str | None:

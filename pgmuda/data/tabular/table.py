@@ -27,6 +27,8 @@ from pgmuda.errors import DataError
 
 BLANK, UNSEEN = -1, -2
 FEW = 20
+_FLAG_LETTERS = FLAGS | {"y": 1, "t": 1, "n": 0, "f": 0}
+"""A letter alone is a flag's only where the column is known to be one."""
 _PADDED = re.compile(r"0\d+")
 
 
@@ -43,8 +45,8 @@ class Table:
     """Each row's, once it is known."""
     is_new: bool = False
     """Whether a trained run is reading it, and did not train on it."""
-    notes: dict[str, str] = field(factory=dict)
-    """Each note in words that quote no cell, and then in full."""
+    notes: list[str] = field(factory=list)
+    """For the terminal alone, since they quote cells."""
     warnings: list[str] = field(factory=list)
     """The notes about cells that a trained model is likely to get wrong."""
 
@@ -52,7 +54,8 @@ class Table:
         return len(next(iter(self.cells.values())))
 
     def note(self, text: str) -> None:
-        self.notes[f"Note: {text}"] = f"Note: {text}"
+        if (line := f"Note: {text}") not in self.notes:
+            self.notes.append(line)
 
     def warn(self, text: str) -> None:
         self.note(text)
@@ -60,10 +63,7 @@ class Table:
 
     def note_cells(self, column: str, rows: Mask, remark: str, warn: bool = False) -> None:
         """Note the first of some cells, and follow it with `remark`."""
-        full = f"{self.cell(column, rows)}, {remark}"
-        self.notes[f"Note: {self.cell(column, rows, quote=False)}, {remark}"] = f"Note: {full}"
-        if warn:
-            self.warnings.append(full)
+        (self.warn if warn else self.note)(f"{self.cell(column, rows)}, {remark}")
 
     def is_tensor(self, column: str) -> bool:
         return len(getattr(self.cells[column], "shape", ())) > 1
@@ -77,13 +77,13 @@ class Table:
             raise DataError(f"`{column}` holds an array in each row, where one value is needed")
         return as_text(self.cells[column])
 
-    def cell(self, column: str, rows: Mask, quote: bool = True) -> str:
+    def cell(self, column: str, rows: Mask) -> str:
         """The first of these cells, for a message."""
         row, cells = int(rows.argmax()), self.cells[column]
         value = cells.spread(cells.levels, "")[row] if isinstance(cells, Text) else cells[row]
         shown = "nothing" if str(value) in ("", "nan") else f"`{str(value)[:40]}`"
-        name, quote = self.headers.get(column, column), quote and not self.is_tensor(column)
-        return f"column `{name}` has {shown if quote else 'a value'} in data row {row + 1:,}"
+        shown = "a value" if self.is_tensor(column) else shown
+        return f"column `{self.headers.get(column, column)}` has {shown} in data row {row + 1:,}"
 
     def present(self, column: str) -> Mask:
         """Where a label is given."""
@@ -217,10 +217,11 @@ def match(values: Iterable[Label], categories: Sequence[Label], cells: Text) -> 
     places |= {n: i for i, c in enumerate(categories) if (n := _as_number(c, cells)) is not None}
     exact = {str(category): place for place, category in enumerate(categories)}
     is_flag = all(fold(category) in FLAGS for category in categories)
+    is_flag |= set(map(fold, categories)) in ({"y", "n"}, {"t", "f"})
 
     def meaning(value: Label) -> int | float | None:
         number = _as_number(value, cells, padded=True)
-        return FLAGS.get(fold(value), number) if is_flag else number
+        return _FLAG_LETTERS.get(fold(value), number) if is_flag else number
 
     loose = {n: i for i, c in enumerate(categories) if (n := meaning(c)) is not None}
 
@@ -288,7 +289,7 @@ def read_table(source: Source, query: Query, codec: Codec | None) -> Table:
     table = Table(source.read(query), marks, source.headers)
     if not len(table):
         raise DataError(f"{source.title} has no rows")
-    table.notes.update({note: note for note in source.notes})
+    table.notes.extend(dict.fromkeys(source.notes))
     # A column of words, or one that has no comma, has the mark to no effect.
     commas = [
         name
