@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from pgmuda.analysis.readout import Metrics, by_label
 from pgmuda.data.codec import Label
+from pgmuda.data.tabular.ranges import RARE
 from pgmuda.training.trained import Trained
 
-FEWEST_ROWS = 5
+FEWEST_ROWS = RARE
 """A value, or a mean, is shown only if this many rows stand behind it."""
 _COMMON_SHARE = 0.05
 

@@ -62,6 +62,8 @@ def _decode(raw: bytes, path: Path, encoding: Encoding) -> tuple[str, str]:
         except UnicodeError as error:
             raise DataError(f"{path} is not {encoding.given} text; {advice}") from error
     legacy = encoding.usual or _WESTERN
+    # This goes by a byte-order mark and then by the order given. Detectors that go by the
+    # statistics of letters take some valid UTF-8 for Windows-1252.
     found = UnicodeDammit(raw, user_encodings=["utf-8", legacy])
     text, used = found.unicode_markup or "", found.original_encoding or "utf-8"
     expected = used.startswith("utf") or used == legacy.lower()

@@ -7,7 +7,8 @@ from attrs import evolve
 
 from pgmuda.data.cells import Text
 from pgmuda.data.split import Index, Mask
-from pgmuda.data.tabular.table import BLANK, UNSEEN, Table, match, natural
+from pgmuda.data.tabular.spellings import BLANK, UNSEEN, match, natural
+from pgmuda.data.tabular.table import Table
 from pgmuda.errors import DataError, suggest
 
 MAX_DOMAINS = 5000

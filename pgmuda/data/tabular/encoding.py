@@ -10,7 +10,8 @@ from pgmuda.data.codec import Codec, Coding, Field
 from pgmuda.data.dataset import Column
 from pgmuda.data.split import Encoded, Index, Mask
 from pgmuda.data.tabular.outliers import are_sentinels
-from pgmuda.data.tabular.table import BLANK, UNSEEN, Table
+from pgmuda.data.tabular.spellings import BLANK, UNSEEN
+from pgmuda.data.tabular.table import Table
 from pgmuda.errors import DataError
 
 _LARGEST = 1e18  # its square still fits float32
@@ -145,7 +146,7 @@ def _read(table: Table, item: Field, rows: Mask) -> NDArray[Any]:
     own, others = (np.median(np.abs(one[changed] - middle)) for one in (values, other))
     if others >= own or (item.percent and own <= item.bounds[1] - middle):
         return values
-    table.note(f"`{item.column}` is read as percentages, as it was in training.")
+    table.warn(f"`{item.column}` is read as percentages, as it was in training.")
     return np.where(changed, other, values)
 
 

@@ -1,7 +1,6 @@
 """Columns read as numbers or as categories."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,22 @@ from pgmuda.data.cells import (
     decimal_mark,
     fold,
     listed,
-    parse_number,
 )
 from pgmuda.data.codec import Codec, Label
 from pgmuda.data.sources.source import Query, Source
 from pgmuda.data.split import Index, Mask
+from pgmuda.data.tabular.spellings import (
+    BLANK,
+    all_flags,
+    are_codes,
+    as_number,
+    match,
+    mixed_flags,
+    natural,
+)
 from pgmuda.errors import DataError
 
-BLANK, UNSEEN = -1, -2
 FEW = 20
-_FLAG_LETTERS = FLAGS | {"y": 1, "t": 1, "n": 0, "f": 0}
-"""A letter alone is a flag's only where the column is known to be one."""
-_PADDED = re.compile(r"0\d+")
 
 
 @frozen(eq=False)
@@ -105,8 +108,8 @@ class Table:
         numbers = cells.spread([np.nan if n is None else n for n in either], np.nan)[rows]
         if (
             any(isinstance(level, bool) for level in found)
-            or _are_codes(found)
-            or _mixed_flags(found)
+            or are_codes(found)
+            or mixed_flags(found)
         ):
             return False
         return bool(np.isfinite(numbers).sum() >= words.sum())
@@ -125,7 +128,7 @@ class Table:
         cells = self.cells[column]
         if isinstance(cells, Text):
             reading = cells.readings[self._mark(column, cells, rows)]
-            if _all_flags(cells.counts(rows)):
+            if all_flags(cells.counts(rows)):
                 pairs = zip(cells.levels, reading, strict=True)
                 reading = [FLAGS.get(fold(level), number) for level, number in pairs]
             if (words := rows & cells.spread([n is None for n in reading], False)).any():
@@ -185,10 +188,10 @@ class Table:
         kinds = {type(level) for level in found}
         if kinds <= {int, float} or kinds == {bool}:
             return dict(sorted(found.items()))
-        if not exact and (flags := _mixed_flags(found)):
+        if not exact and (flags := mixed_flags(found)):
             return flags
-        padded = not exact and not _are_codes(found)
-        numbers = [_as_number(level, cells, padded) for level in found]
+        padded = not exact and not are_codes(found)
+        numbers = [as_number(level, cells, padded) for level in found]
         # `1` and `1.0` are one value, but `1.1` and `1.10` may be two versions.
         fractions = [number for number in numbers if isinstance(number, float)]
         spelled = cells.typed or None in numbers or len(set(fractions)) < len(fractions)
@@ -209,72 +212,6 @@ class Table:
         """Each row's place among `categories`, or BLANK or UNSEEN."""
         cells = self.text(column)
         return cells.spread(match(cells.levels, categories, cells), BLANK)
-
-
-def match(values: Iterable[Label], categories: Sequence[Label], cells: Text) -> list[int]:
-    """Match as spelled, then as a number, then in any case, then as `007` or a flag would be."""
-    places: dict[Any, int] = {fold(c): i for i, c in enumerate(categories)}
-    places |= {n: i for i, c in enumerate(categories) if (n := _as_number(c, cells)) is not None}
-    exact = {str(category): place for place, category in enumerate(categories)}
-    is_flag = all(fold(category) in FLAGS for category in categories)
-    is_flag |= set(map(fold, categories)) in ({"y", "n"}, {"t", "f"})
-
-    def meaning(value: Label) -> int | float | None:
-        number = _as_number(value, cells, padded=True)
-        return _FLAG_LETTERS.get(fold(value), number) if is_flag else number
-
-    loose = {n: i for i, c in enumerate(categories) if (n := meaning(c)) is not None}
-
-    def place(value: Label) -> int:
-        if str(value) in exact:
-            return exact[str(value)]
-        found = places.get(_as_number(value, cells), places.get(fold(value)))
-        return loose.get(meaning(value), UNSEEN) if found is None else found  # type: ignore[arg-type]
-
-    return list(map(place, values))
-
-
-def _as_number(level: Label, cells: Text, padded: bool = False) -> int | float | None:
-    """With `padded`, `007` is a number too."""
-    if not isinstance(level, str):
-        return level
-    if not re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?", level):
-        return None
-    if level.isdecimal():
-        return int(level) if padded or not _PADDED.fullmatch(level) else None
-    number = parse_number(level, cells.mark)
-    return int(number) if number is not None and number.is_integer() else number
-
-
-def _are_codes(found: Mapping[Label, int]) -> bool:
-    """Whether leading zeros are the column's habit, and not a slip in a cell or two."""
-    padded = {str(level): n for level, n in found.items() if _PADDED.fullmatch(str(level))}
-    if not padded:
-        return False
-    count, total = sum(padded.values()), sum(found.values())
-    widths = {len(str(level)) for level in found if str(level).isdecimal()}
-    fixed_width = min(widths) >= min(map(len, padded))
-    return count > total / 2 or (fixed_width and count > max(1, total / 100))
-
-
-def _all_flags(found: Mapping[Label, int]) -> bool:
-    return all(fold(level) in FLAGS or fold(level) in MISSING for level in found)
-
-
-def _mixed_flags(found: Mapping[Label, int]) -> dict[Label, int]:
-    """The counts of False and True, if a flag is spelled in several ways, as `True` and `1`."""
-    spelled = [level for level in found if fold(level) in FLAGS] if _all_flags(found) else []
-    counts: dict[Label, int] = {}
-    for level in spelled:
-        truth = bool(FLAGS[fold(level)])
-        counts[truth] = counts.get(truth, 0) + found[level]
-    words = any(str(level).isalpha() for level in spelled)
-    return dict(sorted(counts.items())) if words and len(spelled) > len(counts) else {}
-
-
-def natural(text: str) -> tuple[list[str], str]:
-    """A sort key that puts `site2` before `site10`."""
-    return [p.zfill(20) if p.isdecimal() else p for p in re.split(r"(\d+)", text.casefold())], text
 
 
 def read_table(source: Source, query: Query, codec: Codec | None) -> Table:
