@@ -1,20 +1,35 @@
-"""The plain baseline: a source-only ridge or logistic regression on standardised columns."""
+"""The baselines of a run: a linear model and boosting, fitted to the sources' labels alone."""
 
 import math
 import warnings
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
+from attrs import frozen
 from numpy.typing import NDArray
+from torch.nn.functional import avg_pool2d
 
 from pgmuda.analysis.prediction import Estimate
 from pgmuda.data.dataset import Rows
 from pgmuda.graph.model import Model
+from pgmuda.graph.networks import is_image
 
 MOST_VALUES = 10_000_000
 """Larger sources are subsampled to this many input values."""
+MOST_PIXELS = 1024
+"""A larger image is averaged down to about this many values."""
+CLASS_ROWS = 3
+"""A subsample keeps this many rows of each class."""
+
+
+@frozen(eq=False)
+class Baseline:
+    estimate: Estimate
+    reduced: bool
+    """Whether the budget cut its rows, columns or trees."""
 
 
 def plain_inputs(model: Model) -> Sequence[str]:
@@ -22,14 +37,16 @@ def plain_inputs(model: Model) -> Sequence[str]:
 
 
 def features(
-    model: Model, rows: Rows, index: NDArray[Any], names: Sequence[str] = ()
+    model: Model, rows: Rows, index: NDArray[Any], names: Sequence[str] = (), shrink: bool = False
 ) -> NDArray[Any]:
     """Some rows' inputs, or else `names`, as one matrix, with classes one-hot."""
     columns = []
     for name in names or plain_inputs(model):
         type_, values = model.variables[name].type, rows.values[name][index]
         if type_.kind == "class" and type_.shape:
-            values = np.eye(type_.shape[0])[values]
+            values = values[..., None] == np.arange(type_.shape[0])
+        elif shrink and _is_large_image(model, name):
+            values = _shrunk(values)
         columns.append(values.reshape(len(index), -1).astype(np.float32))
     return np.hstack(columns)
 
@@ -45,34 +62,91 @@ def fit_standardized(estimator: Any, inputs: NDArray[Any], outputs: NDArray[Any]
         return make_pipeline(StandardScaler(), estimator).fit(inputs, outputs)
 
 
-def linear_baseline(model: Model, label: str, train: Rows, test: Rows) -> Estimate | None:
-    from sklearn.linear_model import LogisticRegression, Ridge
+def baselines(model: Model, label: str, train: Rows, test: Rows) -> dict[str, Baseline]:
+    """Those that can be fitted, with their estimates for `test`."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.preprocessing import StandardScaler
+
+    from pgmuda.analysis import peers
 
     rows = np.flatnonzero(train.known[label] & ~train.target)
     if not plain_inputs(model) or not len(rows):
-        return None
+        return {}
 
     # The model reads the covariates too. Those that only describe a domain are left out.
     names = [*plain_inputs(model)]
     others = [name for name in model.with_role("observed") if name not in names]
     names += [n for n in others if train.uneven_domains(n).size]
-    matrix = partial(features, model, names=names)
-    most = max(1000, MOST_VALUES // matrix(train, rows[:1]).size)
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
-    known, type_ = train.values[label][rows], model.variables[label].type
-    is_class = type_.kind == "class"
-    if is_class and len(np.unique(known)) < 2:
-        return None
-    outputs = known if is_class else known.reshape(len(rows), -1)
-    fit = fit_standardized(
-        LogisticRegression() if is_class else Ridge(), matrix(train, rows), outputs
-    )
-    chunks = np.array_split(np.arange(len(test)), math.ceil(len(test) / most))
-    apply = fit.predict_proba if is_class else fit.predict
-    found = np.concatenate([apply(matrix(test, chunk)) for chunk in chunks])
+    stored = features(model, train, rows[:1], names).size
+
+    def matrices(source: Rows, index: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        for part in np.array_split(index, math.ceil(len(index) / max(1, MOST_VALUES // stored))):
+            yield features(model, source, part, names, shrink=True)
+
+    type_, known = model.variables[label].type, train.values[label][rows]
     assert type_.shape is not None
-    if not is_class:
-        return Estimate(found.reshape(len(test), *type_.shape), None)
-    chances = np.zeros((len(test), *type_.shape))
-    chances[:, fit.classes_] = found
-    return Estimate(chances, None)
+    classes = {"class": type_.size, "binary": 2}.get(type_.kind, 0)
+    if type_.kind == "class" and not np.ptp(known):
+        return {}
+    order = _shuffled(known if type_.kind == "class" else np.zeros(len(rows), int))
+    most = max(1000, MOST_VALUES // stored)
+    order = order[:most]
+    # Rows that stream from disk are read in their own order.
+    inputs = np.vstack([*matrices(train, rows[np.sort(order)])])[order.argsort().argsort()]
+    # The source's own scale would blow up a column that hardly varies there, such as a border
+    # pixel. Its own centre keeps the fits well conditioned.
+    anywhere = np.sort(np.random.default_rng(0).permutation(len(train))[:most])
+    scaler = StandardScaler(with_mean=False).fit(np.vstack([*matrices(train, anywhere)]))
+    centre = inputs.mean(0)
+    inputs = scaler.transform(inputs - centre)
+    outputs = known[order].reshape(len(order), -1)
+    outputs = outputs.round().astype(int) if classes else outputs
+    cut = len(order) < len(rows) or inputs.shape[1] < stored
+
+    # One thread makes the scores the same on any number of cores, and is the faster on busy ones.
+    with _thread_pools().limit(limits=1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        fitted = peers.fit_both(inputs, outputs, classes)
+        parts = [
+            {name: peer.predict(part) for name, peer in fitted.items()}
+            for part in (scaler.transform(x - centre) for x in matrices(test, np.arange(len(test))))
+        ]
+    found = {}
+    for name, peer in fitted.items():
+        mean = np.concatenate([part[name] for part in parts]).reshape(len(test), -1)
+        # A sole flag comes with both classes' probabilities, and is the last.
+        mean, spread = mean[:, -type_.size :].reshape(len(test), *type_.shape), None
+        if peer.spread is not None:
+            spread = np.broadcast_to(peer.spread.reshape(type_.shape), mean.shape)
+        found[name] = Baseline(Estimate(mean, spread), cut or peer.reduced)
+    return found
+
+
+@cache
+def _thread_pools() -> Any:
+    """Finding them takes longer than a small fit does."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _shuffled(labels: NDArray[Any]) -> NDArray[Any]:
+    """A random order, but for a few rows of each class that come first."""
+    order = np.random.default_rng(0).permutation(len(labels))
+    by_class = np.argsort(labels[order], kind="stable")
+    ordered = labels[order][by_class]
+    late = np.empty(len(labels), bool)
+    late[by_class] = np.arange(len(labels)) - np.searchsorted(ordered, ordered) >= CLASS_ROWS
+    return order[np.argsort(late, kind="stable")]
+
+
+def _is_large_image(model: Model, name: str) -> bool:
+    variable = model.variables[name]
+    return is_image(variable) and variable.type.size > MOST_PIXELS
+
+
+def _shrunk(images: NDArray[Any]) -> NDArray[Any]:
+    """Each pixel of the result is the mean of a square."""
+    side = math.ceil(math.sqrt(images[0].size / MOST_PIXELS))
+    return avg_pool2d(torch.tensor(images, dtype=torch.float32), side, ceil_mode=True).numpy()

@@ -9,9 +9,7 @@ from typing import Any, Literal
 from attrs import frozen
 
 from pgmuda.analysis.published import Published, published
-from pgmuda.analysis.readout import Metrics
-
-LINEAR = "linear, source only"
+from pgmuda.analysis.readout import BASELINES, Metrics
 
 
 @frozen
@@ -82,7 +80,7 @@ def tabulate(
     columns = [column for task in tasks for column in _columns(task, results)]
     papers = {task: paper for task in tasks if with_published and (paper := published(task.name))}
     quoted = _published_rows(papers, columns)
-    rows = _linear_row(results, columns)
+    rows = [row for name in BASELINES for row in _baseline_row(name, results, columns)]
     for title in dict.fromkeys(result.title for result in results):
         own = {result.task: result for result in results if result.title == title}
         cells = {column: _measured(own[column.task], column) for column in columns}
@@ -133,13 +131,13 @@ def _measured(result: Result, column: Column) -> Cell:
     )
 
 
-def _linear_row(results: Sequence[Result], columns: Sequence[Column]) -> list[Row]:
+def _baseline_row(name: str, results: Sequence[Result], columns: Sequence[Column]) -> list[Row]:
     cells = {}
     for column in columns:
-        scores = (_score(run.get("linear", {}), column) for run in _scored(column.task, results))
+        scores = (_score(run.get(name, {}), column) for run in _scored(column.task, results))
         if (score := next((score for score in scores if score is not None), None)) is not None:
             cells[column] = Cell(score)
-    return [Row(LINEAR, "measured", cells)] if cells else []
+    return [Row(f"{name}, source only", "measured", cells)] if cells else []
 
 
 def _published_rows(papers: Mapping[Task, Published], columns: Sequence[Column]) -> dict[Any, Row]:

@@ -1,14 +1,16 @@
-"""`metrics.json`: a trained model's scores beside the baseline's, its bound and its signs."""
+"""`metrics.json`: a trained model's scores beside the baselines', its bound and its signs."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from pgmuda.analysis.baseline import linear_baseline
+from pgmuda.analysis.baseline import baselines
 from pgmuda.analysis.clusters import clusters_in_use
 from pgmuda.analysis.evidence import plain_bound
+from pgmuda.analysis.further_scores import further_scores
 from pgmuda.analysis.other_labels import estimate_given_others
-from pgmuda.analysis.prediction import estimate, point
+from pgmuda.analysis.prediction import Estimate, estimate, point
+from pgmuda.analysis.readout import BASELINES
 from pgmuda.analysis.scores import metric_of, score
 from pgmuda.analysis.signs import FEWEST_JUDGED_STEPS, signs
 from pgmuda.data.dataset import Dataset, Exam
@@ -22,22 +24,19 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
     """The top-level scores are the first label's; with several, `labels` has each one's."""
     model, exam, steps = trained.spec.model, dataset.test, trained.spec.settings.steps
     found = estimate(trained, exam.rows) if len(exam.rows) else {}
-    by_label = {}
+    by_label, domains = {}, dataset.codec.domains
     for label, own in found.items():
-        kind = model.variables[label].type.kind
-        baseline = linear_baseline(model, label, dataset.train, exam.rows)
-        ours, theirs = (
-            score(exam, label, kind, point(trained, label, one), dataset.codec.domains)
-            if one
-            else {}
-            for one in (own, baseline)
-        )
-        by_label[label] = ours | {
-            "baselines": {"linear": theirs.get("target")},
-            "linear": theirs,
-            "signs": signs(dataset, label, own, baseline),
+        fitted, theirs = baselines(model, label, dataset.train, exam.rows), {}
+        for name, peer in fitted.items():
+            theirs[name] = _scored(trained, exam, label, peer.estimate, domains)
+            theirs[name]["reduced"] = peer.reduced
+        linear = fitted["linear"].estimate if fitted else None
+        by_label[label] = _scored(trained, exam, label, own, domains) | {
+            "baselines": {name: theirs.get(name, {}).get("target") for name in BASELINES},
+            **{name: theirs.get(name, {}) for name in BASELINES},
+            "signs": signs(dataset, label, own, linear),
         }
-    _add_scores_given_others(by_label, trained, exam, dataset.codec.domains)
+    _add_scores_given_others(by_label, trained, exam, domains)
     elbo, error = plain_bound(trained, dataset.train)
     if not math.isfinite(elbo):
         raise TrainingError("the trained model's bound is not finite. Try a lower learning rate.")
@@ -49,7 +48,7 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
         "target": None,
         "source": None,
         "domains": {},
-        "baselines": {"linear": None},
+        "baselines": dict.fromkeys(BASELINES),
         **_flattened(by_label),
         **({"clusters": used} if (used := clusters_in_use(trained, dataset.train)) else {}),
         "elbo": elbo,
@@ -74,8 +73,7 @@ def measure_fresh(trained: Trained, fresh: Fresh) -> dict[str, Any]:
         )
     by_label = {}
     for label, own in estimate(trained, exam.rows, fresh.domains).items():
-        kind = model.variables[label].type.kind
-        by_label[label] = score(exam, label, kind, point(trained, label, own), fresh.domains)
+        by_label[label] = _scored(trained, exam, label, own, fresh.domains)
     _add_scores_given_others(by_label, trained, exam, fresh.domains)
     return _flattened(by_label)
 
@@ -86,11 +84,20 @@ def _add_scores_given_others(
     """The main scores hide every label, as a target does. These are of what `predict` gives."""
     if len(by_label) > 1:
         for label, own in estimate_given_others(trained, exam, domains)[0].items():
-            kind, predicted = (
-                trained.spec.model.variables[label].type.kind,
-                point(trained, label, own),
-            )
-            by_label[label]["given_other_labels"] = score(exam, label, kind, predicted, domains)
+            by_label[label]["given_other_labels"] = _scored(trained, exam, label, own, domains)
+
+
+def _scored(
+    trained: Trained, exam: Exam, label: str, found: Estimate, domains: Sequence[str]
+) -> dict[str, Any]:
+    kind, predicted = trained.spec.model.variables[label].type.kind, point(trained, label, found)
+    mean, spread = found.mean, None
+    if metric_of(kind) != "accuracy":
+        mean = predicted
+        if found.spread is not None:
+            spread = trained.manifest.codec.decode_spread(label, found.spread)
+    further = further_scores(exam, label, kind, mean, spread)
+    return score(exam, label, kind, predicted, domains) | {"scores": further}
 
 
 def _flattened(by_label: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -8,6 +8,22 @@ from attrs import frozen
 Metrics = Mapping[str, Any]
 COMMON, VANISHED = 0.02, 0.05
 """A lost class has the first share of the source, and under the second of that in the target."""
+FAR = 2
+"""Past this many times the baseline's error, two predictors can't both be as good as it was."""
+
+BASELINES = ("linear", "boosting")
+FURTHER = {
+    "balanced_accuracy": ("balanced accuracy, %", ".2f"),
+    "f1": ("F1", ".3f"),
+    "auc": ("AUC", ".3f"),
+    "log_loss": ("log-loss", ".3f"),
+    "calibration_error": ("calibration error, %", ".1f"),
+    "rmse": ("RMSE", ".4g"),
+    "mae": ("MAE", ".4g"),
+    "r2": ("R²", ".3f"),
+    "coverage": ("in the 95% interval, %", ".1f"),
+}
+"""Each further score's heading and format."""
 
 
 @frozen
@@ -29,17 +45,13 @@ def by_label(metrics: Metrics) -> Mapping[str, Metrics]:
 def score_table(label: str, scores: Metrics, targets: Collection[str], protocol: str) -> ScoreTable:
     accuracy = scores["metric"] == "accuracy"
     title = f"{label} {'accuracy, %' if accuracy else 'squared error'}".strip()
-    beside = {"linear": "linear", "given_other_labels": "model, given other labels"}
-    columns = {"model": scores} | {name: scores[k] for k, name in beside.items() if scores.get(k)}
+    columns = _predictors(scores)
 
     def row(title: str, key: str, name: str | None = None) -> list[str]:
         values = (
             c.get(key) if name is None else c.get(key, {}).get(name) for c in columns.values()
         )
-        return [
-            title,
-            *("-" if v is None else f"{v:{'.2f' if accuracy else '.4g'}}" for v in values),
-        ]
+        return [title, *(_cell(value, ".2f" if accuracy else ".4g") for value in values)]
 
     return ScoreTable(
         [title + f" ({protocol})" * bool(protocol), *columns],
@@ -53,6 +65,37 @@ def score_table(label: str, scores: Metrics, targets: Collection[str], protocol:
             row("target, mean", "target"),
         ],
     )
+
+
+def further_table(scores: Metrics) -> tuple[list[str], list[list[str]]]:
+    """Headings, and a row for each side and predictor. Older runs have no rows."""
+    found = {
+        f"{side}: {name}": values
+        for side in ("source", "target")
+        for name, predictor in _predictors(scores).items()
+        if (values := predictor.get("scores", {}).get(side))
+    }
+    keys = [key for key in FURTHER if any(key in values for values in found.values())]
+    rows = [
+        [title, *(_cell(values[key], FURTHER[key][1]) for key in keys)]
+        for title, values in found.items()
+    ]
+    return ["means", *(FURTHER[key][0] for key in keys)], rows
+
+
+def budget_lines(scores: Metrics) -> list[str]:
+    reduced = ", ".join(name for name in BASELINES if scores.get(name, {}).get("reduced"))
+    return [f"Cut down to stay quick, so a full fit may differ: {reduced}"] if reduced else []
+
+
+def _predictors(scores: Metrics) -> dict[str, Metrics]:
+    beside = {name: name for name in BASELINES}
+    beside["given_other_labels"] = "model, given other labels"
+    return {"model": scores} | {name: scores[k] for k, name in beside.items() if scores.get(k)}
+
+
+def _cell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
 
 
 def sign_lines(scores: Metrics) -> list[str]:
@@ -73,9 +116,25 @@ def sign_lines(scores: Metrics) -> list[str]:
             )
     if "baseline_agreement" in signs:
         lines.append(f"Agreement with the linear baseline: {signs['baseline_agreement']:.0%}")
-    if "baseline_correlation" in signs:
-        lines.append(f"Correlation with the linear baseline: {signs['baseline_correlation']:.2f}")
+    if "baseline_gap" in signs:
+        gap, error = signs["baseline_gap"], signs["baseline_error"]
+        lines.append(
+            f"Gap to the linear baseline's predictions: {gap:.4g} "
+            f"(its RMSE on the source: {error:.4g})"
+        )
     return lines
+
+
+def alarm_lines(scores: Metrics) -> list[str]:
+    """By the triangle inequality, one of two predictors errs by half of the gap between them."""
+    gap, error = (scores.get("signs", {}).get(key, 0) for key in ("baseline_gap", "baseline_error"))
+    if gap <= FAR * error:
+        return []
+    return [
+        f"The model and the linear baseline are far apart: one of them has an RMSE of at least "
+        f"{gap / 2:.3g}. If the domains measure their columns alike, suspect the model. "
+        "A few labelled target rows would tell."
+    ]
 
 
 def bound_line(metrics: Metrics) -> str:

@@ -1,6 +1,6 @@
 """Scores on an exam, which is where a target's labels are kept."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,14 +31,11 @@ def score(
     target = by_domain(exam.rows.target)
     source = by_domain(~exam.rows.target)
     every = by_domain(np.ones(len(values), bool))
-    groups = {
-        name: _mean([every[d] for d in members if d in every])
-        for name, members in exam.groups.items()
-    }
+    groups = {name: mean_of(map(every.get, members)) for name, members in exam.groups.items()}
     return {
         "metric": metric_of(kind),
-        "target": _mean(list(target.values())),
-        "source": _mean(list(source.values())),
+        "target": mean_of(target.values()),
+        "source": mean_of(source.values()),
         "domains": every,
     } | ({"groups": groups} if groups else {})
 
@@ -52,5 +49,7 @@ def row_scores(answers: NDArray[Any] | None, predicted: NDArray[Any], kind: Kind
     return 100 * (1 - np.abs(gaps)).mean(1) if kind == "binary" else np.square(gaps).sum(1)
 
 
-def _mean(values: list[float]) -> float | None:
-    return float(np.mean(values)) if values else None
+def mean_of(values: Iterable[float | None]) -> float | None:
+    """Of those that are defined."""
+    defined = [value for value in values if value is not None]
+    return float(np.mean(defined)) if defined else None

@@ -1,11 +1,13 @@
 """Signs of trouble that need no target label."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgmuda.analysis.prediction import Estimate
+from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Dataset
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.terms import Balance, Elbo, LogQ, Penalty
@@ -22,13 +24,10 @@ def signs(
 ) -> dict[str, Any]:
     rows, classes = dataset.test.rows, dataset.codec.classes(label)
     watched = rows.target if rows.target.any() else np.ones(len(rows), bool)
+    if not classes:
+        return _gap(dataset.codec, label, found, baseline, watched) if baseline else {}
     ours = found.mean[watched]
     theirs = baseline.mean[watched] if baseline else None
-    if not classes:
-        if theirs is None or not min(ours.std(0).min(), theirs.std(0).min()) > 0:
-            return {}
-        correlation = np.mean(_standard(ours) * _standard(theirs))
-        return {"baseline_correlation": float(correlation)}
     shares = _shares(ours.argmax(-1), len(classes))
     labelled = np.flatnonzero(dataset.train.known[label])
     source = _shares(dataset.train.values[label][labelled], len(classes))
@@ -46,6 +45,24 @@ def signs(
             len(ours) >= FEWEST_ROWS and shares.max() > COLLAPSED and expected < VARIED
         )
     }
+
+
+def _gap(
+    codec: Codec, label: str, found: Estimate, baseline: Estimate, watched: NDArray[np.bool_]
+) -> dict[str, Any]:
+    """How far the predictions lie from the baseline's. A correlation would miss an offset."""
+    ours, theirs = found.mean[watched], baseline.mean[watched]
+    if codec.codings[label].type.kind == "binary":
+        return {"baseline_agreement": float(np.mean((ours > 0.5) == (theirs > 0.5)))}
+    gap = _root_mean_square(codec.decode(label, ours) - codec.decode(label, theirs))
+    if baseline.spread is None or not math.isfinite(gap):
+        return {}
+    error = _root_mean_square(codec.decode_spread(label, baseline.spread[:1]))
+    return {"baseline_gap": gap, "baseline_error": error}
+
+
+def _root_mean_square(values: NDArray[Any]) -> float:
+    return math.sqrt(np.square(values, dtype=float).mean())
 
 
 def collapse_cure(spec: Spec, label: str) -> str:
@@ -69,7 +86,3 @@ def collapse_cure(spec: Spec, label: str) -> str:
 
 def _shares(positions: NDArray[Any], classes: int) -> NDArray[Any]:
     return np.bincount(positions, minlength=classes) / max(1, len(positions))
-
-
-def _standard(values: NDArray[Any]) -> NDArray[Any]:
-    return (values - values.mean(0)) / values.std(0)

@@ -1,6 +1,7 @@
 """Scores in the terminal."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from textwrap import fill
 
 from rich import box
 from rich.table import Table
@@ -8,14 +9,18 @@ from rich.table import Table
 from pgmuda.analysis.readout import (
     Metrics,
     ScoreTable,
+    alarm_lines,
     bound_line,
+    budget_lines,
     by_label,
+    further_table,
     score_table,
     sign_lines,
 )
 from pgmuda.terminal import plain_console
 
 MOST_DOMAINS = 64
+HEADING_WIDTH = 11
 
 
 def print_scores(metrics: Metrics, targets: Collection[str]) -> None:
@@ -23,7 +28,10 @@ def print_scores(metrics: Metrics, targets: Collection[str]) -> None:
     for label, scores in by_label(metrics).items():
         if scores["domains"]:
             console.print(_table(score_table(label, scores, targets, metrics.get("protocol", ""))))
-        for line in sign_lines(scores):
+        headings, rows = further_table(scores)
+        if rows:
+            console.print(_further(headings, rows))
+        for line in (*budget_lines(scores), *sign_lines(scores), *alarm_lines(scores)):
             console.print(line, soft_wrap=True)
     for name, count in metrics.get("clusters", {}).items():
         console.print(f"Clusters of {name} in use: {count}")
@@ -31,10 +39,23 @@ def print_scores(metrics: Metrics, targets: Collection[str]) -> None:
         console.print(bound_line(metrics))
 
 
-def _table(scores: ScoreTable) -> Table:
-    table = Table(scores.headings[0], box=box.SIMPLE_HEAD)
-    for heading in scores.headings[1:]:
+def _headed(headings: Sequence[str]) -> Table:
+    table = Table(headings[0], box=box.SIMPLE_HEAD)
+    for heading in headings[1:]:
         table.add_column(heading, justify="right")
+    return table
+
+
+def _further(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    # Long headings take two lines, so that the table fits 80 columns.
+    table = _headed([fill(heading, HEADING_WIDTH) for heading in headings])
+    for row in rows:
+        table.add_row(*row, style="bold" if row[0] == "target: model" else "")
+    return table
+
+
+def _table(scores: ScoreTable) -> Table:
+    table = _headed(scores.headings)
     if (left_out := len(scores.domains) - MOST_DOMAINS) > 0:
         table.add_row(f"({left_out:,} more domains)")
     for row in scores.domains[-MOST_DOMAINS:]:

@@ -6,7 +6,16 @@ from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
-from pgmuda.analysis.readout import Metrics, bound_line, by_label, score_table, sign_lines
+from pgmuda.analysis.readout import (
+    Metrics,
+    alarm_lines,
+    bound_line,
+    budget_lines,
+    by_label,
+    further_table,
+    score_table,
+    sign_lines,
+)
 from pgmuda.analysis.report.charts import curve
 from pgmuda.analysis.report.domains import indices, translations
 from pgmuda.analysis.report.markup import columns, figure, folded, grid, image, note, table, tag
@@ -91,11 +100,16 @@ def _scores(metrics: Metrics, targets: Sequence[str], aliases: Aliases) -> Itera
             yield table(found.headings, found.domains * few, found.means)
             if not few:
                 yield columns(["domain", *found.headings[1:]], found.domains)
+        headings, rows = further_table(scores)
+        if rows:
+            yield table(headings, rows)
         yield from (tag("p", line) for line in sign_lines(shared_scores(scores, aliases)))
+        yield from (tag("p", line, class_="alarm") for line in alarm_lines(scores))
+        yield from map(note, budget_lines(scores))
     if metrics["domains"]:
         yield note(
             "On the run's own test rows. Means are unweighted, over domains. "
-            "The linear baseline is fitted to the sources alone."
+            "Baselines learn from the sources' labels alone."
         )
 
 

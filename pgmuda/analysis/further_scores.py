@@ -1,0 +1,136 @@
+"""The scores beside accuracy and squared error, as unweighted means over each side's domains."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pgmuda.analysis.scores import mean_of
+from pgmuda.data.dataset import Exam
+from pgmuda.data.split import is_known
+from pgmuda.graph.schema import Kind
+
+Array = NDArray[Any]
+Scores = dict[str, float | None]
+
+CONFIDENCE_BINS = 10
+HALF_INTERVAL = NormalDist().inv_cdf(0.975)
+"""A 95% interval reaches this many spreads to either side."""
+
+
+def further_scores(
+    exam: Exam, label: str, kind: Kind, mean: Array, spread: Array | None = None
+) -> dict[str, Scores | None]:
+    """By side. `mean` holds probabilities, or else numbers in the data's own units."""
+    answers = exam.answers.get(label)
+
+    def of(side: NDArray[np.bool_]) -> Scores | None:
+        if answers is None or not (rows := side & is_known(answers)).any():
+            return None
+        domain = np.unique(exam.rows.domain[rows], return_inverse=True)[1]
+        truth, found = (values[rows].reshape(len(domain), -1) for values in (answers, mean))
+        if not np.isfinite(found := found.astype(float)).all():
+            return None
+        if kind == "class":
+            return class_scores(truth[:, 0], found, domain)
+        if kind == "binary":
+            return flag_scores(truth, found, domain)
+        spreads = None if spread is None else spread[rows].reshape(found.shape)
+        return number_scores(truth.astype(float), found, spreads, domain)
+
+    return {"target": of(exam.rows.target), "source": of(~exam.rows.target)}
+
+
+def class_scores(truth: Array, chances: Array, domain: Array) -> Scores:
+    """`domain` counts from 0 without gaps. A class that training never saw is one past the last."""
+    from sklearn.metrics import precision_recall_fscore_support
+
+    guess, width = chances.argmax(1), chances.shape[1] + 1
+    # Each domain's classes get numbers of their own, so one call scores all domains.
+    true, guessed = domain * width + truth, domain * width + guess
+    # A class that a domain lacks has no recall there, and so no F1.
+    present = np.unique(true)
+    _, recall, f1, _ = precision_recall_fscore_support(
+        true, guessed, labels=present, zero_division=0
+    )
+    weights = _even_weights(present // width)
+    return {
+        "balanced_accuracy": 100 * float(recall @ weights),
+        "f1": float(f1 @ weights),
+        "auc": mean_of(_auc(truth[rows], chances[rows]) for rows in _members(domain)),
+        "log_loss": _log_loss(truth, chances, domain),
+        "calibration_error": 100 * _calibration_error(truth == guess, chances.max(1), domain),
+    }
+
+
+def flag_scores(truth: Array, chances: Array, domain: Array) -> Scores:
+    """Each flag in each domain counts as a domain with two classes."""
+    flags, on = truth.shape[1], chances.ravel().clip(0, 1)
+    groups = (domain[:, None] * flags + np.arange(flags)).ravel()
+    return class_scores((truth.ravel() > 0.5).astype(int), np.column_stack([1 - on, on]), groups)
+
+
+def number_scores(truth: Array, mean: Array, spread: Array | None, domain: Array) -> Scores:
+    """One column for each output. Outputs count alike."""
+    from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+
+    def r2(rows: Array) -> float | None:
+        varies = np.ptp(truth[rows], axis=0) > 0
+        return r2_score(truth[rows][:, varies], mean[rows][:, varies]) if varies.any() else None
+
+    members, weights, coverage = _members(domain), _even_weights(domain), None
+    if spread is not None and np.isfinite(spread).all():
+        inside = np.abs(truth - mean) <= HALF_INTERVAL * spread
+        coverage = 100 * float(np.average(inside.mean(1), weights=weights))
+    return {
+        "rmse": mean_of(root_mean_squared_error(truth[rows], mean[rows]) for rows in members),
+        "mae": float(mean_absolute_error(truth, mean, sample_weight=weights)),
+        "r2": mean_of(map(r2, members)),
+        "coverage": coverage,
+    }
+
+
+def _auc(truth: Array, chances: Array) -> float | None:
+    """Each class against the rest, over the classes that have rows on both sides.
+
+    Ranks give all classes' areas at once. `roc_auc_score` takes a millisecond for each class,
+    which is seconds over many domains.
+    """
+    from scipy.stats import rankdata
+
+    member = truth[:, None] == np.arange(chances.shape[1])
+    inside = member.sum(0)
+    pairs = inside * (len(truth) - inside)
+    if not pairs.any():
+        return None
+    wins = (rankdata(chances, axis=0) * member).sum(0) - inside * (inside + 1) / 2
+    return float(np.mean(wins[pairs > 0] / pairs[pairs > 0]))
+
+
+def _log_loss(truth: Array, chances: Array, domain: Array) -> float | None:
+    """A class that training never saw would cost every predictor infinity, so it is left out."""
+    from sklearn.metrics import log_loss
+
+    rows = np.flatnonzero(truth < chances.shape[1])
+    if not len(rows):
+        return None
+    given, weights = chances[rows, truth[rows]].clip(0, 1), _even_weights(domain[rows])
+    return float(log_loss(np.ones(len(rows), int), given, labels=[0, 1], sample_weight=weights))
+
+
+def _calibration_error(right: Array, confidence: Array, domain: Array) -> float:
+    """The gap between confidence and accuracy in bins of equal width, weighted by their rows."""
+    bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    gaps = (right - confidence) * _even_weights(domain)
+    return float(np.abs(np.bincount(domain * CONFIDENCE_BINS + bins, gaps)).sum())
+
+
+def _even_weights(domain: Array) -> Array:
+    """They sum to 1, and give each domain the same share."""
+    counts = np.bincount(domain)
+    return np.asarray(1 / (counts[domain] * np.count_nonzero(counts)))
+
+
+def _members(domain: Array) -> list[Array]:
+    return np.split(np.argsort(domain, kind="stable"), np.cumsum(np.bincount(domain))[:-1])

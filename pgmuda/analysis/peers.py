@@ -1,0 +1,212 @@
+"""A linear model and gradient boosting, fitted to matrices within a budget of work.
+
+The budgets count work and not seconds, so the same data always gives the same scores.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.linear_model import LogisticRegression, RidgeCV
+
+Array = NDArray[Any]
+
+FEWEST_ROWS = 500
+"""No budget cuts the rows to fewer."""
+REMEMBERED = 4
+
+PENALTIES = np.logspace(3, -2, 6)
+RIDGE_PENALTIES = np.logspace(-3, 5, 17)
+LOGISTIC_WORK, RIDGE_WORK = 5e7, 2e9
+"""Rows × columns × classes, and rows × columns × the lesser of the two."""
+FOLDS, ALL_FOLDS_WORK = 3, 3e6
+"""Past this work, the first fold alone chooses the penalty."""
+MOST_LOGISTIC_FLAGS = 20
+
+ROUNDS, LEAVES, BINS, LEAF_ROWS = 100, 31, 255, 20
+"""scikit-learn's defaults."""
+MOST_TREES, FEWEST_ROUNDS = 2000, 20
+BOOSTING_WORK, TREE_WORK = 4e8, 1.25e6
+"""For all trees, and for one. A unit is one value read, or one bin searched."""
+LEAF_WORK = 7000
+"""What a leaf costs apart from its bins."""
+FEW_COLUMNS, FEW_BINS, RANKING_VALUES = 48, 32, 1_000_000
+
+
+@frozen(eq=False)
+class Peer:
+    predict: Callable[[Array], Array]
+    """Probabilities, or else means."""
+    reduced: bool
+    """Whether the budget cut anything."""
+    spread: Array | None = None
+    """For numbers, each output's root mean squared error on rows that the fit did not see."""
+
+
+_recent: dict[object, dict[str, Peer]] = {}
+
+
+def fit_both(inputs: Array, outputs: Array, classes: int) -> dict[str, Peer]:
+    """The seeds of a comparison and the trials of a search share their rows, and so these fits."""
+    key = classes, *((a.shape, sha256(a.tobytes()).digest()) for a in (inputs, outputs))
+    if (found := _recent.pop(key, None)) is None:
+        every = {fit.__name__: fit(inputs, outputs, classes) for fit in (linear, boosting)}
+        found = {name: peer for name, peer in every.items() if peer}
+    _recent[key] = found
+    for stale in [*_recent][:-REMEMBERED]:
+        _recent.pop(stale, None)
+    return found
+
+
+def linear(inputs: Array, outputs: Array, classes: int) -> Peer:
+    """`outputs` has a column for each output. Each has `classes`, which is 0 for numbers.
+
+    The inputs come standardised. The rows come shuffled, so a budget keeps the first.
+    """
+    columns, count = inputs.shape[1], outputs.shape[1]
+    logistic = classes and count <= MOST_LOGISTIC_FLAGS
+    # A row's probabilities cost as much as 30 more columns.
+    work = (columns + 30) * max(classes, 4) * count
+    most = LOGISTIC_WORK / work if logistic else max(RIDGE_WORK / columns**2, RIDGE_WORK ** (1 / 3))
+    rows = min(len(inputs), max(FEWEST_ROWS, int(most)))
+    x, y, reduced = inputs[:rows], outputs[:rows], rows < len(inputs)
+    if logistic:
+        folds = FOLDS if rows * work <= ALL_FOLDS_WORK else 1
+        return Peer(_chances(lambda column: _logistic(x, column, folds), y, classes), reduced)
+    if rows < 2:
+        return Peer(lambda new: np.repeat(y, len(new), axis=0), reduced)
+    ridge = RidgeCV(RIDGE_PENALTIES, alpha_per_target=True).fit(x.astype(float), y.astype(float))
+    spread = np.sqrt(np.abs(np.atleast_1d(ridge.best_score_)))
+    return Peer(ridge.predict, reduced, spread)
+
+
+def _logistic(inputs: Array, labels: Array, folds: int) -> Any:
+    """Weakens the penalty for as long as the held-out log-loss falls.
+
+    `LogisticRegressionCV` tries every penalty, of which the weakest are by far the slowest, and it
+    needs several rows of each class.
+    """
+    _, first, position = np.unique(labels, return_index=True, return_inverse=True)
+    fold = np.argsort(np.argsort(labels, kind="stable")) % FOLDS
+    fold[first] = -1  # Every fit then knows every class.
+    parts = [held for at in range(folds) if (held := fold == at).any()]
+    fits = [LogisticRegression(warm_start=True, max_iter=40) for _ in parts]
+    best, least = 1.0, math.inf
+    for penalty in PENALTIES if parts else ():
+        loss = 0.0
+        for held, fit in zip(parts, fits, strict=True):
+            fit.C = 1 / penalty
+            chances = fit.fit(inputs[~held], labels[~held]).predict_proba(inputs[held])
+            loss -= np.log(chances[np.arange(len(chances)), position[held]].clip(1e-15)).sum()
+        if loss >= least:
+            break
+        best, least = penalty, loss
+    return LogisticRegression(C=1 / best).fit(inputs, labels)
+
+
+@frozen
+class Plan:
+    """How much boosting the budget allows."""
+
+    rows: int
+    columns: int
+    rounds: int = ROUNDS
+    leaves: int = LEAVES
+    bins: int = BINS
+
+
+def plan_boosting(rows: int, columns: int, trees: int, distinct: int = BINS) -> Plan | None:
+    """For so many `trees` in each round, or None. A column has `distinct` values on average."""
+    rounds = min(ROUNDS, MOST_TREES // trees)
+    if rounds < FEWEST_ROUNDS:
+        return None
+    allowed = int(min(TREE_WORK, BOOSTING_WORK / (rounds * trees)))
+
+    grown, searched = min(LEAVES, rows // LEAF_ROWS + 1), max(FEW_BINS, distinct)
+    for bins in (BINS, FEW_BINS):
+        if grown * (LEAF_WORK + columns * min(bins, searched)) + rows * columns <= allowed:
+            return Plan(rows, columns, rounds, bins=bins)
+    # Leaves get up to a third of the work, and so do bins. Then columns give way, and then rows.
+    leaves = min(LEAVES, allowed // (3 * LEAF_WORK))
+    left = allowed - leaves * LEAF_WORK
+    columns = min(columns, max(FEW_COLUMNS, left // (rows + leaves * FEW_BINS)))
+    bins = BINS if searched == FEW_BINS or 3 * leaves * columns * searched <= allowed else FEW_BINS
+    rows = min(rows, left // columns - leaves * min(bins, searched))
+    return Plan(rows, columns, rounds, leaves, bins)
+
+
+def boosting(inputs: Array, outputs: Array, classes: int) -> Peer | None:
+    """Takes what `linear` does."""
+    # Numbers are fitted twice, once for the spread.
+    trees = outputs.shape[1] * (2 if not classes else classes if classes > 2 else 1)
+    changes = np.count_nonzero(np.diff(np.sort(inputs[:FEWEST_ROWS], axis=0), axis=0), axis=0)
+    distinct = int(np.minimum(changes + 1, BINS).mean())
+    plan = plan_boosting(len(inputs), inputs.shape[1], trees, distinct)
+    if plan is None:
+        return None
+    reduced, kept = plan != Plan(*inputs.shape), _useful(inputs, outputs, classes, plan.columns)
+    x, y = inputs[: plan.rows, kept], outputs[: plan.rows]
+
+    def fit(column: Array) -> Any:
+        kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+        return kind(
+            # Too few rows for any split leave nothing for later rounds to do.
+            max_iter=plan.rounds if len(column) >= 2 * LEAF_ROWS else 1,
+            learning_rate=min(0.3, 10 / plan.rounds),
+            # Longer steps diverge without a penalty.
+            l2_regularization=float(plan.rounds < ROUNDS),
+            max_leaf_nodes=plan.leaves,
+            max_bins=plan.bins,
+            early_stopping=False,
+            random_state=0,
+        ).fit(x[: len(column)], column)
+
+    if classes:
+        chances = _chances(fit, y, classes)
+        return Peer(lambda new: chances(new[:, kept]), reduced)
+    fits, spread = [fit(column) for column in y.T], None
+    if (cut := len(y) * 3 // 4) > 0:
+        gaps = _means([fit(column[:cut]) for column in y.T], x[cut:]) - y[cut:]
+        spread = np.sqrt(np.square(gaps).mean(0))
+    return Peer(lambda new: _means(fits, new[:, kept]), reduced, spread)
+
+
+def _useful(inputs: Array, outputs: Array, classes: int, count: int) -> Array:
+    """The `count` columns that a few randomised trees gain most from."""
+    if count == inputs.shape[1]:
+        return np.arange(count)
+    rows = max(FEWEST_ROWS, RANKING_VALUES // inputs.shape[1])
+    kind = ExtraTreesClassifier if classes else ExtraTreesRegressor
+    forest = kind(20, max_features=0.1, min_samples_leaf=5, random_state=0)
+    forest.fit(inputs[:rows], outputs[:rows] if outputs.shape[1] > 1 else outputs[:rows, 0])
+    return np.sort(np.argsort(-forest.feature_importances_, kind="stable")[:count])
+
+
+def _means(fits: Sequence[Any], inputs: Array) -> Array:
+    return np.column_stack([fit.predict(inputs) for fit in fits])
+
+
+def _chances(fit: Callable[[Array], Any], outputs: Array, classes: int) -> Callable[[Array], Array]:
+    """Fits each output. Gives a sole one's probabilities, or else those of each flag being on."""
+    fits = [fit(column) if np.ptp(column) else None for column in outputs.T]
+
+    def predict(inputs: Array) -> Array:
+        found = np.zeros((len(fits), len(inputs), classes))
+        for chances, one, only in zip(found, fits, outputs[0], strict=True):
+            if one is None:
+                chances[:, only] = 1
+            else:
+                chances[:, one.classes_] = one.predict_proba(inputs)
+        return found[0] if len(fits) == 1 else found[..., 1].T
+
+    return predict
