@@ -12,7 +12,9 @@ from pgmuda.data.dataset import Exam
 from pgmuda.data.split import is_known
 from pgmuda.objective.plan import in_order
 from pgmuda.objective.planner import Planner, View
+from pgmuda.objective.predictors import untrained_factors
 from pgmuda.objective.spec import Spec
+from pgmuda.objective.terms.log_q import LogQ
 from pgmuda.objective.training_plan import plan_training
 from pgmuda.objective.vocabulary import ROW, Vocabulary
 from pgmuda.training.trained import Trained
@@ -52,16 +54,33 @@ class _UsablePredictors:
     """A pattern that training never met may have a guide whose weights are still random."""
 
     def __init__(self, spec: Spec) -> None:
-        parts = plan_training(spec, Vocabulary(spec.model)).parts
-        steps = in_order(part.step for _, part in parts)
-        self.trained = {step.factor.key for step in steps if step.factor}
+        self.parts = plan_training(spec, Vocabulary(spec.model)).parts
         self.planner = Planner(Vocabulary(spec.model), spec.settings, "predict")
 
     def __call__(self, label: str, given: Sequence[str]) -> bool:
-        planner = self.planner
-        steps = in_order([planner.predictive(label, View(planner.blind.hidden - set(given)))])
-        learned = {step.factor.key for step in steps if step.factor and step.factor.learned}
-        return learned <= self.trained and planner.data(ROW) not in steps
+        planner, model = self.planner, self.planner.model
+        pattern = model.pattern(planner.blind.hidden - set(given))
+        steps = in_order([planner.predictive(label, View(pattern.hidden))])
+        factors = [step.factor for step in steps if step.factor]
+        unfit = (
+            untrained
+            for name in pattern.hidden & {factor.child for factor in factors}
+            for untrained in untrained_factors(model, name, pattern, self._trained(name))
+        )
+        return (
+            {factor.key for factor in factors if factor.learned} <= self._trained()
+            and not any(factor.learned for factor in unfit)
+            and planner.data(ROW) not in steps
+        )
+
+    def _trained(self, label: str | None = None) -> set[object]:
+        """The keys of the factors that train; with `label`, not just to predict something else."""
+        steps = in_order(
+            part.step
+            for weighted, part in self.parts
+            if not isinstance(weighted.term, LogQ) or label in (None, *weighted.term.arguments)
+        )
+        return {step.factor.key for step in steps if step.factor}
 
 
 def _revealed(

@@ -63,3 +63,27 @@ def test_each_set_of_three_labels_has_its_predictor():
     run = fit("label a, b, c : class; a, b → c; c → x", columns, steps=400)
     new = {"x": np.zeros(3), "b": np.array([0, 1, 1.0]), "c": np.array([1, 1, np.nan])}
     assert run.predict(new)["probability_a_1"] == pytest.approx([1, 0, 0.5], abs=0.12)
+
+
+VIEWS = "label a, b, c : real[1]; latent z : real[2]; z → a, b, c via linear"
+
+
+@pytest.fixture(scope="module")
+def views():
+    """c follows a and b does not, so a guide that predicts b can ignore a."""
+    rng = np.random.default_rng(3)
+    a, b = rng.normal(size=(2, 1000))
+    return {"a": a, "b": b, "c": 2 * a + 0.3 * rng.normal(size=1000)}
+
+
+def test_labels_behind_one_latent_are_each_predicted_from_a_third(views):
+    found = fit(VIEWS, views).predict({"a": np.array([-1.0, 1.0])})
+    assert found["prediction_b"] == pytest.approx([0, 0], abs=0.25)
+    assert found["prediction_c"] == pytest.approx([-2, 2], abs=0.25)
+
+
+def test_a_guide_that_was_trained_for_one_label_is_not_used_for_another(views):
+    run = fit(VIEWS + "\nmaximize { elbo; log q(b, given = a) }", views, steps=2)
+    with pytest.warns(pgmuda.DataWarning) as notes:
+        run.predict({"a": np.zeros(2)})
+    assert ["log q(c, given = a)" in str(note.message) for note in notes] == [True]
