@@ -9,6 +9,7 @@ from pgmuda.data.pairing import pair
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.source import Source
 from pgmuda.training.folder import FORMAT, LATEST, MANIFEST, Folder
+from pgmuda.training.format1 import as_format_1_derived
 from pgmuda.training.manifest import Manifest
 
 
@@ -25,8 +26,9 @@ def pair_to_train(
     out: Path | None,
     resume: bool,
 ) -> tuple[Spec, Dataset]:
-    """A run that an earlier release started goes on with its data encoded as it was then."""
+    """A run that an earlier release started goes on with its guides and its encoding of then."""
     folder = started_run(out) if resume else None
     if folder is None or folder.read_manifest()["format"] == FORMAT:
         return pair(source, request, overrides)
-    return pair(source, request, overrides, Manifest.read(folder).codec)
+    spec, dataset = pair(source, request, overrides, Manifest.read(folder).codec)
+    return as_format_1_derived(spec), dataset

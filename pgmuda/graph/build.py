@@ -14,6 +14,7 @@ from pgmuda.graph.guide import derive_patterns
 from pgmuda.graph.layers import override_layer, read_layers
 from pgmuda.graph.model import Factor, Model, Pattern
 from pgmuda.graph.networks import is_image, read_networks
+from pgmuda.graph.powers import check_powers
 from pgmuda.graph.schema import Schema
 from pgmuda.graph.scope import Scope, evaluate_constants
 from pgmuda.graph.variables import read_variables, settle_definitions
@@ -35,6 +36,7 @@ def build_model(
     model = written_model(_draft(source, schema, overrides, traits, faults), source, schema)
     if faults.found:
         return model
+    check_powers(model, faults)
     model, circular = with_domain_arrows(model)
     for name in circular:
         message = f"`p` has a cycle: batch norm per domain makes `{name}` read `{model.domain}`"

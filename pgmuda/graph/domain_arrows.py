@@ -7,6 +7,7 @@ from attrs import evolve
 
 from pgmuda.graph.families import POSTERIOR
 from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.graph.shapes import called_stages
 from pgmuda.syntax import tree as t
 
 
@@ -22,7 +23,7 @@ def with_domain_arrows(model: Model) -> tuple[Model, list[str]]:
         for name, variable in model.variables.items()
         if variable.definition is not None
         and domain not in variable.reads
-        and _per_domain(_called(model, [variable.definition]))
+        and _per_domain(called_stages(model.stages, [variable.definition]))
     ]
     changed = {
         name: evolve(model.variables[name], reads=(*model.variables[name].reads, domain))
@@ -38,10 +39,25 @@ def with_domain_arrows(model: Model) -> tuple[Model, list[str]]:
     return evolve(model, q={**model.q, **q}), circular
 
 
+def without_domain_arrows(model: Model) -> Model:
+    """The model with only the arrows that its spec writes, and no patterns."""
+    variables = dict(model.variables)
+    for name, variable in model.variables.items():
+        if variable.definition is not None:
+            written = {read.id for read in t.names_in(variable.definition)}
+            reads = (read for read in variable.reads if read != model.domain or read in written)
+            variables[name] = evolve(variable, reads=tuple(reads))
+    p, q = (
+        {name: evolve(factor, normalized_by=None) for name, factor in side.items()}
+        for side in (model.p, model.q)
+    )
+    return evolve(model, variables=variables, p=p, q=q, patterns=())
+
+
 def _lacks_arrow(model: Model, factor: Factor) -> bool:
     if model.domain in factor.parents:
         return False
-    if _per_domain([*factor.stages, *_called(model, factor.given.values())]):
+    if _per_domain([*factor.stages, *called_stages(model.stages, factor.given.values())]):
         return True
     # A formula may read a deterministic node that is no parent, and a posterior reads all of the
     # factors that it multiplies.
@@ -53,11 +69,6 @@ def _lacks_arrow(model: Model, factor: Factor) -> bool:
                 reads += filter(None, [other.normalized_by])
     reads = [name for name in reads if name in model.variables]
     return model.domain in model.roots(reads) and model.domain not in model.roots(factor.parents)
-
-
-def _called(model: Model, formulas: Iterable[t.Expr]) -> list[Stage]:
-    calls = (part for formula in formulas for part in t.walk(formula) if isinstance(part, t.Call))
-    return [stage for call in calls for stage in model.stages.get(call.function.text, ())]
 
 
 def _per_domain(stages: Iterable[Stage]) -> bool:

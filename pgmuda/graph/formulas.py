@@ -89,32 +89,6 @@ class Formulas(Shapes):
                 if name == "log" and not found.is_positive:
                     message = f"`log` needs a positive value, but `{show(operand)}` may be 0"
                     raise fault(message, expr.span, f"write `log(1 + {show(operand)})`")
-            case t.Binary("^", base, exponent) if not self._is_whole(exponent):
-                if self._turns_negative(base):
-                    message = f"`{show(base)}` can be negative, so its power must be a whole number"
-                    raise fault(message, expr.span, f"write `softplus({show(base)})`")
-
-    def _turns_negative(self, expr: t.Expr) -> bool:
-        """Data, and what a number shifts, may well stay positive without a type that says so."""
-        read = filter(None, (self.scope.variables.get(name.id) for name in t.names_in(expr)))
-        sums = [p for p in t.walk(expr) if isinstance(p, t.Binary) and p.operator in ("+", "-")]
-        shifted = any(isinstance(side, t.Number) for part in sums for side in t.children(part))
-        trusted = shifted or any(variable.role != "latent" for variable in read)
-        return not trusted and not self.range_of(expr).is_nonnegative
-
-    def _is_whole(self, expr: t.Expr) -> bool:
-        match expr:
-            case t.Number(value):
-                return value % 1 == 0
-            case t.Name() if expr != PARAM:
-                variable = self.scope.variable(expr)
-                # Real data may hold whole numbers.
-                return variable.from_data or variable.type.kind in ("count", "binary")
-            case t.Index(base):
-                return self._is_whole(self.scope.fold(base))
-            case t.Items() | t.Negation() | t.Binary("+" | "-" | "*"):
-                return all(map(self._is_whole, t.children(expr)))
-        return False
 
     def _has_weights(self, expr: t.Expr) -> bool:
         """Each `param` and each use of a network has its own, so two copies of it differ."""

@@ -45,21 +45,22 @@ def read_objective(model: Model, faults: Faults) -> tuple[Weighted, ...]:
     return tuple(found)
 
 
-def objective_lines(model: Model) -> list[t.Expr]:
+def objective_lines(model: Model, given_others: bool = True) -> list[t.Expr]:
+    """Without `given_others`, the default trains only the predictors that read no label."""
     lines: list[t.Expr] = []
     for line in model.maximize or (t.Inherited(),):
-        lines += _default(model) if isinstance(line, t.Inherited) else [line]
+        lines += _default(model, given_others) if isinstance(line, t.Inherited) else [line]
     return lines
 
 
-def _default(model: Model) -> list[t.Expr]:
+def _default(model: Model, given_others: bool) -> list[t.Expr]:
     # The bound's pull on a predictor grows with the size of the inputs, so the label's must too.
     size = sum(model.variables[n].type.size for n in model.with_role("input"))
     weight = t.Number(max(200, min(size, 1000)))
     images = any(is_image(model.variables[name]) for name in model.with_role("input"))
     lines: list[t.Expr] = [t.Name("elbo")]
     alone = ((name, ()) for name in untrained_predictors(model))
-    for name, others in (*alone, *untrained_given_others(model)):
+    for name, others in (*alone, *(untrained_given_others(model) if given_others else ())):
         # A learned scale sharpens as the fit improves, so a number needs the stronger prior.
         precision = t.Number(7 if model.variables[name].type.kind == "class" else 25)
         prior = () if images else (t.Binding(t.Name("prior"), precision),)

@@ -12,6 +12,7 @@ from attrs import evolve
 
 from pgmuda.emit.expand import full_objective
 from pgmuda.graph.build import model_with_guides, written_model
+from pgmuda.graph.domain_arrows import without_domain_arrows
 from pgmuda.graph.draft import Draft, DraftFactor
 from pgmuda.graph.factors import FactorReader
 from pgmuda.graph.guide import derive_patterns
@@ -20,10 +21,12 @@ from pgmuda.graph.networks import with_stage_defaults
 from pgmuda.graph.schema import Schema
 from pgmuda.graph.scope import Scope
 from pgmuda.objective.bound import pattern_name
+from pgmuda.objective.maximize import objective_lines
 from pgmuda.objective.spec import Spec, spec_of
 from pgmuda.syntax.diagnostics import Faults
 from pgmuda.syntax.parser import parse
 from pgmuda.syntax.source import Source
+from pgmuda.training.model_data import as_data, from_data
 
 STAGE_DEFAULTS = {
     "linear": {"init": "default"},
@@ -55,6 +58,18 @@ def read_spec_of_format_1(source: Source, schema: Schema) -> Spec:
     spec = spec_of(model_with_guides(draft, guides, source, schema), source, {}, faults)
     objective = tuple(full_objective(spec, STAGE_DEFAULTS))
     return spec_of(evolve(spec.model, maximize=objective), source, {}, faults)
+
+
+def as_format_1_derived(spec: Spec) -> Spec:
+    """What the same text meant to a run of format 1, so that such a run can be resumed.
+
+    Its guides took no account of batch norm per domain, and its default objective had no `given`.
+    """
+    faults, model = Faults(), without_domain_arrows(spec.model)
+    model = evolve(model, patterns=derive_patterns(FactorReader(model, faults)))
+    lines = tuple(objective_lines(model, given_others=False))
+    earlier = spec_of(evolve(model, maximize=lines), spec.source, {}, faults)
+    return from_data(as_data(earlier), model.schema)
 
 
 def _draft(source: Source, faults: Faults) -> Draft:

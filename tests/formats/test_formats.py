@@ -7,16 +7,23 @@ They are never written again: a change that breaks one needs a migration.
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import torch
 from attrs import evolve
 
 import pgmuda
 from pgmuda.graph import factors
 from pgmuda.graph.networks import STAGES
+from pgmuda.graph.schema import Schema
 from pgmuda.runtime import MLP, Conv
+from pgmuda.syntax.source import Source
+from pgmuda.training.compiled import build
 from pgmuda.training.folder import FORMAT
-from tests.formats.record import fit, outputs
+from pgmuda.training.format1 import read_spec_of_format_1
+from pgmuda.training.model_data import as_data, from_data
+from tests.formats.record import SPECS, fit, outputs
 
 HERE = Path(__file__).parent
 RUNS = sorted(path.parent for path in HERE.glob("*/*/metrics.json"))
@@ -72,3 +79,22 @@ def test_a_run_that_a_release_started_can_be_finished(folder, tmp_path):
     after = (tmp_path / "run" / "history.csv").read_text(encoding="utf-8").splitlines()
     assert after[: len(before)] == before
     assert pgmuda.load_run(tmp_path / "run").metrics["steps"] == 20
+
+
+@pytest.mark.parametrize("name", ["derived", "patterns"])
+def test_resuming_knows_a_spec_whose_guide_or_objective_is_now_derived_otherwise(name, tmp_path):
+    folder = shutil.copytree(HERE / "1" / name, tmp_path / "run")
+    assert_as_recorded(fit(name, folder, resume=True), HERE / "1" / name)
+    other = mock.patch.dict(SPECS, {name: SPECS[name] + "maximize { 2 * elbo }"})
+    with other, pytest.raises(pgmuda.PgmudaError, match="another spec"):
+        fit(name, folder, resume=True)
+
+
+def test_a_released_run_opens_though_its_spec_would_now_be_refused():
+    text = "latent z : real[1]; observed x : real[1]; z ~ Normal(9, 1); z → x ~ Normal(z ^ 1.5, 1)"
+    with pytest.raises(pgmuda.SpecError, match="its power must be a whole number"):
+        pgmuda.parse(text)
+    stored = pgmuda.parse(text.replace("z ^ 1.5", "z ^ 3")).expand()
+    spec = read_spec_of_format_1(Source("spec.pgm", stored.replace("z ^ 3", "z ^ 1.5")), Schema())
+    for again in (spec, from_data(as_data(spec), Schema())):
+        assert build(again, 1).p_x(torch.tensor([4.0])).mean.item() == pytest.approx(8)
