@@ -101,7 +101,7 @@ def _cells(codec: Codec, exam: Exam, name: str) -> dict[str, NDArray[Any]]:
 
 def _flat(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """With a column for each entry, where a column holds an array in each row."""
-    flat = {}
+    flat: dict[str, NDArray[Any]] = {}
     for title, cells in columns.items():
         entries = enumerate(cells.reshape(len(cells), -1).T)
         flat |= {title: cells} if cells.ndim == 1 else {f"{title}_{at}": c for at, c in entries}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
+from functools import lru_cache
 
 import networkx as nx
 from attrs import frozen
@@ -102,14 +103,24 @@ def omitted_dependences(model: Model, pattern: Pattern) -> dict[str, tuple[str, 
 
 def _reached(graph: nx.DiGraph, name: str, known: Set[str]) -> set[str]:
     """Shachter's Bayes ball (1998): the variables that a ball from `name` visits."""
-    # Whole frontiers move at once, since set operations are far quicker than a loop over arrows.
-    parents, children = dict(graph.reverse(copy=False).adjacency()), dict(graph.adjacency())
-    rising, falling = {name}, set[str]()
-    risen, fallen = set[str](), set[str]()
+    # Each step takes one set operation, which is far quicker than a loop over a node's arrows.
+    parents, children = _arrows(graph)
+    rising, falling = [name], list[str]()
+    risen, fallen = {name}, set[str]()
     while rising or falling:
-        risen |= rising
-        fallen |= falling
-        up, down = (rising - known) | (falling & known), (rising | falling) - known
-        rising = set().union(*map(parents.__getitem__, up)) - risen
-        falling = set().union(*map(children.__getitem__, down)) - fallen
+        rises = bool(rising)
+        node = rising.pop() if rises else falling.pop()
+        passes = node not in known
+        if rises == passes and not (above := parents[node]) <= risen:
+            rising += above - risen
+            risen |= above
+        if passes and not (below := children[node]) <= fallen:
+            falling += below - fallen
+            fallen |= below
     return risen | fallen
+
+
+@lru_cache(maxsize=1)
+def _arrows(graph: nx.DiGraph) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """Each node's parents and children. The graph must not change once it has been asked."""
+    return {n: set(graph.pred[n]) for n in graph}, {n: set(graph.succ[n]) for n in graph}

@@ -35,11 +35,12 @@ def untrained_factors(
 
     Other labels answer for themselves.
     """
-    factors = [model.predictor(label, pattern.hidden)]
+    factors, seen = [model.predictor(label, pattern.hidden)], set()
     for factor in factors:
-        latents = (n for n in model.roots(factor.parents) if model.variables[n].role == "latent")
-        above = (model.predictor(name, pattern.hidden) for name in latents)
-        factors += [other for other in above if other not in factors]
+        for name in model.roots(factor.parents):
+            if name not in seen and model.variables[name].role == "latent":
+                seen.add(name)
+                factors.append(model.predictor(name, pattern.hidden))
     return [factor for factor in factors if factor.side == "q" and factor.key not in trained]
 
 
