@@ -141,10 +141,12 @@ class Planner:
         known: frozenset[str] = frozenset(),
         detach: bool = False,
         draw: bool = False,
+        within_log: frozenset[str] = frozenset(),
     ) -> Step:
         """Sum over every axis of `step`, but take the true branch of the `known` labels.
 
-        With `draw`, one branch is drawn in place of the sum.
+        With `draw`, one branch is drawn in place of the sum. If `step` is a logarithm, the exact
+        sums over `within_log` are taken inside it.
         """
         hint = step.name or step.hint
         while step.axes:
@@ -155,6 +157,8 @@ class Planner:
                 if draw:
                     weight = self.step(f"rt.draw_branch({{0}}, dim={axis.dim})", weight)
                 rest += [other for other in axis.weight.axes if other not in rest]
+                if axis.variable in within_log and self.estimator(axis.variable) == "exact":
+                    where += ", log=True"
                 code, inputs = f"rt.expect({{0}}, {{1}}, {where})", [step, weight]
             elif self.estimator(axis.variable) == "sample":
                 code, inputs = f"rt.pick({{0}}, {where})", [step]

@@ -38,9 +38,13 @@ def class_weights(q: Any, dim: int) -> Tensor:
     return along(q.probs.movedim(-1, 0), dim)
 
 
-def expect(value: Tensor, weight: Tensor, dim: int, rank: int = 0) -> Tensor:
+def expect(value: Tensor, weight: Tensor, dim: int, rank: int = 0, log: bool = False) -> Tensor:
+    """With `log`, both `value` and the result are logarithms."""
     if rank:
         weight = weight.reshape(*weight.shape, *(1,) * rank)
+    if log:
+        log_weight = weight.clamp_min(torch.finfo(weight.dtype).tiny).log()
+        return (value + log_weight).logsumexp(dim - rank, keepdim=True)
     return (value * weight).sum(dim - rank, keepdim=True)
 
 

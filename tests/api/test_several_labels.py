@@ -42,11 +42,13 @@ def test_a_predictor_that_never_trained_is_not_used(twins):
     assert found["prediction_b"][0] == found["prediction_b"][1]
 
 
-def test_an_outcome_is_predicted_from_the_treatment_that_was_given():
+@pytest.mark.parametrize("unrecorded", [0, 1000])
+def test_an_outcome_is_predicted_from_the_treatment_that_was_given(unrecorded):
     rng = np.random.default_rng(1)
     x = rng.normal(size=2000)
     dose = np.where(rng.random(2000) < 0.5, "none", "full")
     y = x + 3 * (dose == "full") + 0.3 * rng.normal(size=2000)
+    dose = np.where(np.arange(2000) < unrecorded, None, dose)
     text = """input x; label dose : class; label y : real[1]; latent z : real[1]
     z → x; z → dose; z, dose → y
     q { x → dose; x, dose → y; x, dose, y → z }

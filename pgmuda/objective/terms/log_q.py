@@ -15,6 +15,7 @@ from pgmuda.objective.arithmetic import Written
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
+from pgmuda.objective.streams import missing
 from pgmuda.objective.terms.augment import (
     perturbed,
     perturbed_factor,
@@ -95,6 +96,8 @@ class LogQ(Term):
         lines = [perturbed_remark(notation, self.factor, self.options.get("augment"))]
         if any(map(self._other_labels, self.streams)):
             lines.append("A term that scores a label reads the row's other labels all the same.")
+        if any(map(self._lacking_classes, self.streams)):
+            lines.append("An exact sum over a label that the row lacks is inside the logarithm.")
         if self.precision:
             network = f"the network of {notation.inline(notation.factor(self.factor))}"
             weights = {key: notation.inline(w) for key, (w, _) in self._weights(notation).items()}
@@ -134,13 +137,23 @@ class LogQ(Term):
         name = self.arguments[0]
         return stream.labels - {name} if name in self.model.labels else frozenset()
 
+    def _lacking_classes(self, stream: Stream) -> frozenset[str]:
+        """The other class labels, of a stream that has the scored label and not these."""
+        if self.arguments[0] not in self.model.labels:
+            return frozenset()
+        lacking = missing(self.model, stream)
+        return frozenset(n for n in lacking if self.model.variables[n].type.kind == "class")
+
     def score(self, planner: Planner, stream: Stream) -> Step:
         """The log-probability of each row's true value."""
         name, view = self.arguments[0], perturbed(planner, self.options.get("augment"))
         view = evolve(view, hidden=self.hidden, given=self._other_labels(stream) - self.given)
         note = planner.notation.log(planner.notation.factor(self.factor))
         inputs = planner.predictive(name, view), planner.data(name)
-        return planner.step("{0}.log_prob({1})", *inputs, name=f"log_q_{name}", note=note)
+        score = planner.step("{0}.log_prob({1})", *inputs, name=f"log_q_{name}", note=note)
+        # A mean of logarithms would ask every class to explain the row, and so blur their effects.
+        lacking = self._lacking_classes(stream)
+        return planner.expectation(score, within_log=lacking) if lacking else score
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         parts = self.part(planner.mean_of(self.streams, partial(self.score, planner)))
