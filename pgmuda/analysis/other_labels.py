@@ -1,23 +1,26 @@
 """Predicts each label of a row from the row's data and its other labels, never from itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from pgmuda.analysis.prediction import Estimate, estimate
 from pgmuda.data.dataset import Exam
 from pgmuda.data.split import is_known
-from pgmuda.objective.plan import in_order
-from pgmuda.objective.planner import Planner, View
+from pgmuda.objective.plan import Step, in_order
+from pgmuda.objective.planner import MOST_EXACT_CLASSES, Planner, View
 from pgmuda.objective.predictors import untrained_factors
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.terms.log_q import LogQ
 from pgmuda.objective.training_plan import plan_training
 from pgmuda.objective.vocabulary import ROW, Vocabulary
 from pgmuda.training.trained import Trained
+
+Values = Mapping[str, NDArray[Any]]
 
 
 def estimate_given_others(
@@ -29,6 +32,10 @@ def estimate_given_others(
     if len(spec.model.labels) < 2 or not known:
         return found, []
     notes, usable, passes = [], _UsablePredictors(spec), {}
+
+    def predicted(read: Values) -> dict[str, Estimate]:
+        return estimate(trained, exam.rows, domains, given=read)
+
     for label, own in found.items():
         others = [name for name in known if name != label]
         waiting = np.ones(len(exam.rows), dtype=bool)
@@ -40,14 +47,59 @@ def estimate_given_others(
             if not usable(label, given):
                 notes.append(_unused(label, given))
                 continue
+            read = {name: values[name] for name in given}
             if given not in passes:
-                read = {name: values[name] for name in given}
-                passes[given] = estimate(trained, exam.rows, domains, given=read)
-            own.mean[rows] = passes[given][label].mean[rows]
+                passes[given] = predicted(read)
+            mean = passes[given][label].mean
+            own.mean[rows] = _by_bayes(label, mean, read, usable, predicted)[rows]
             if own.spread is not None:
                 own.spread[rows] = passes[given][label].spread[rows]  # type: ignore[index]
             waiting &= ~rows
     return found, notes
+
+
+def _by_bayes(
+    label: str,
+    mean: NDArray[Any],
+    given: Values,
+    usable: "_UsablePredictors",
+    predicted: Callable[[Values], dict[str, Estimate]],
+) -> NDArray[Any]:
+    """Weighs a label's classes by how well each predicts the labels that its guide does not read.
+
+    So with `q { x → t; x, t → y }`, an outcome y still tells of the treatment t.
+    """
+    variables = usable.planner.model.variables
+    if variables[label].type.kind != "class" or mean.shape[-1] > MOST_EXACT_CLASSES:
+        return mean
+    read = {name: given[name] for name in usable.reads(label, given)}
+    for other in [name for name in given if name not in read]:
+        kind, causes = variables[other].type.kind, [*read, label]
+        if kind in _LIKELIHOODS and label in usable.reads(other, causes) and usable(other, causes):
+            classes = (np.full(len(mean), one) for one in range(mean.shape[-1]))
+            found = (predicted({**read, label: one})[other] for one in classes)
+            scores = np.stack([_LIKELIHOODS[kind](one, given[other]) for one in found], -1)
+            mean = torch.as_tensor(_log(mean) + scores).softmax(-1).numpy()
+        read[other] = given[other]
+    return mean
+
+
+def _log(chance: NDArray[Any]) -> NDArray[Any]:
+    return np.log(np.maximum(chance, 1e-30))
+
+
+def _by_row(scores: NDArray[Any]) -> NDArray[Any]:
+    return scores.reshape(len(scores), -1).sum(-1)
+
+
+_LIKELIHOODS: dict[str, Callable[[Any, NDArray[Any]], NDArray[Any]]] = {
+    "class": lambda found, value: _log(found.mean[np.arange(len(value)), value]),
+    "binary": lambda found, value: _by_row(_log(np.where(value, found.mean, 1 - found.mean))),
+    "real": lambda found, value: _by_row(
+        -0.5 * ((value - found.mean) / found.spread) ** 2 - _log(found.spread)
+    ),
+}
+"""Each row's log-probability under an estimate, up to a constant. A real is taken as Normal."""
 
 
 class _UsablePredictors:
@@ -59,8 +111,7 @@ class _UsablePredictors:
 
     def __call__(self, label: str, given: Sequence[str]) -> bool:
         planner, model = self.planner, self.planner.model
-        pattern = model.pattern(planner.blind.hidden - set(given))
-        steps = in_order([planner.predictive(label, View(pattern.hidden))])
+        pattern, steps = model.pattern(planner.blind.hidden - set(given)), self._steps(label, given)
         factors = [step.factor for step in steps if step.factor]
         unfit = (
             untrained
@@ -72,6 +123,15 @@ class _UsablePredictors:
             and not any(factor.learned for factor in unfit)
             and planner.data(ROW) not in steps
         )
+
+    def reads(self, label: str, given: Collection[str]) -> list[str]:
+        """Those of the `given` labels that the prediction depends on."""
+        steps = self._steps(label, given)
+        return [name for name in given if self.planner.data(name) in steps]
+
+    def _steps(self, label: str, given: Collection[str]) -> list[Step]:
+        view = View(self.planner.blind.hidden - set(given))
+        return in_order([self.planner.predictive(label, view)])
 
     def _trained(self, label: str | None = None) -> set[object]:
         """The keys of the factors that train; with `label`, not just to predict something else."""

@@ -56,6 +56,20 @@ def test_an_outcome_is_predicted_from_the_treatment_that_was_given(unrecorded):
     run = fit(text, {"x": x, "dose": dose, "y": y})
     new = {"x": np.zeros(3), "dose": np.array(["none", "full", None])}
     assert run.predict(new)["prediction_y"] == pytest.approx([0, 3, 1.5], abs=0.25)
+    # The written q(dose | x) does not read the outcome, so Bayes' rule brings that in.
+    new = {"x": np.zeros(3), "y": np.array([0, 3, np.nan])}
+    assert run.predict(new)["probability_dose_full"] == pytest.approx([0, 1, 0.5], abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["class", "binary"])
+def test_a_cause_is_predicted_from_its_effect_though_its_guide_does_not_read_that(kind):
+    rng = np.random.default_rng(4)
+    ill = (rng.random(4000) < 0.2).astype(int)
+    test = (rng.random(4000) < np.where(ill, 0.9, 0.3)).astype(int)
+    text = f"label ill : class; label test : {kind}; ill → test; ill → x; q {{ x → ill }}"
+    run = fit(text, {"x": rng.normal(size=4000), "ill": ill, "test": test})
+    found = run.predict({"x": np.zeros(3), "test": np.array([0, 1, np.nan])})
+    assert found["probability_ill_1"] == pytest.approx([0.02 / 0.58, 0.18 / 0.42, 0.2], abs=0.05)
 
 
 def test_each_set_of_three_labels_has_its_predictor():
