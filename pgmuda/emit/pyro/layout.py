@@ -9,7 +9,7 @@ from pgmuda.syntax.source import printable
 WIDTH = 88
 INDENT = "    "
 
-_PIECE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.""")
+_PIECE = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[\w. ]+|.""")
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -50,7 +50,7 @@ def _fill(text: str) -> list[str]:
 
 
 def _outermost(code: str) -> Iterator[tuple[int, str]]:
-    """Each character that is outside all strings and brackets, those brackets included."""
+    """The punctuation that is outside all strings and brackets, those brackets included."""
     depth = 0
     for match in _PIECE.finditer(code):
         piece = match.group()
