@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pgmuda.diagram.render import render_svg
 from pgmuda.graph.layers import SHIPPED, shipped_specs
-from pgmuda.objective.spec import load_spec
+from pgmuda.objective.spec import load_spec, parse_spec
 
 DOCS = Path(__file__).parent
 SCALE = 1.3
@@ -56,4 +56,6 @@ if __name__ == "__main__":
     for stale in (DOCS / "gallery").glob("*.svg"):
         stale.unlink()
     page = "\n".join([INTRO, *spec_sections(), view_section()])
+    readme = (DOCS.parent / "README.md").read_text(encoding="utf-8")
+    figure("three-lines", render_svg(parse_spec(readme.split("```")[1].removeprefix("pgm")), scale=SCALE))
     (DOCS / "gallery.md").write_text(page, encoding="utf-8")
