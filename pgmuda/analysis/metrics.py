@@ -12,6 +12,7 @@ from pgmuda.analysis.other_labels import estimate_given_others
 from pgmuda.analysis.prediction import Estimate, estimate, point
 from pgmuda.analysis.readout import BASELINES
 from pgmuda.analysis.scores import metric_of, score
+from pgmuda.analysis.shift import shifts_found
 from pgmuda.analysis.signs import FEWEST_JUDGED_STEPS, signs
 from pgmuda.data.dataset import Dataset, Exam
 from pgmuda.data.origin import Fresh
@@ -36,6 +37,8 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
             **{name: theirs.get(name, {}) for name in BASELINES},
             "signs": signs(dataset, label, own, linear),
         }
+        if shifts := shifts_found(trained, dataset.train, label):
+            by_label[label]["shift"] = shifts
     _add_scores_given_others(by_label, trained, exam, domains)
     elbo, error = plain_bound(trained, dataset.train)
     if not math.isfinite(elbo):

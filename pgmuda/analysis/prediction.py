@@ -12,11 +12,12 @@ from pgmuda.data.dataset import Rows
 from pgmuda.emit.pyro.terms import predict_method_name
 from pgmuda.errors import DataError
 from pgmuda.graph.model import Factor
+from pgmuda.graph.stacks import shifts_of
 from pgmuda.objective.plan import Step, in_order
 from pgmuda.objective.planner import Planner, View
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.vocabulary import ROW, Vocabulary
-from pgmuda.runtime import Mixture, Recenter
+from pgmuda.runtime import Mixture, Recenter, Shift
 from pgmuda.training.inference import DRAWS, Survey, beliefs, pools_of
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
@@ -108,7 +109,7 @@ def _admit(
     placed = {mixture.name for mixture in mixtures}
     users = [f for f in factors if model.domain in words.inputs(f) and f.child not in placed]
     pooled = (users or placed) and all(
-        (f.recentered or (f.pool and model.domain not in f.parents))
+        (f.recentered or shifts_of(f) or (f.pool and model.domain not in f.parents))
         and not words.reads_domain(f.stages)
         for f in users
     )
@@ -129,7 +130,7 @@ def _admit(
     store = Store(rows, model, trained.device)
     index = torch.arange(len(store), device=trained.device)
     for part in trained.module.modules():
-        if isinstance(part, Recenter):
+        if isinstance(part, Recenter | Shift):
             part.extend(Survey(trained.module, store, index))
     pools = [pool for pool in pools_of(trained.module) if pool.groups == len(codec.domains)]
     for pool in pools:

@@ -139,5 +139,7 @@ def alarm_lines(scores: Metrics) -> list[str]:
 
 def bound_line(metrics: Metrics) -> str:
     error = f" ± {metrics['elbo_error']:.2g}" if metrics["elbo_error"] is not None else ""
-    timing = f"{metrics['steps']:,} steps in {metrics['seconds']:.1f} s"
+    timing = (
+        f"{metrics['steps']:,} step{'s' * (metrics['steps'] != 1)} in {metrics['seconds']:.1f} s"
+    )
     return f"ELBO per row: {metrics['elbo']:.4f}{error} ({timing})"

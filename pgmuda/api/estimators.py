@@ -33,7 +33,6 @@ from pgmuda.data.origin import DataWarning
 from pgmuda.data.sources.frames import Frame, by_names, is_category
 from pgmuda.errors import DataError, PgmudaError
 
-THREE_LINES = "y → h\nd → z\nh, z → x\n"
 SOURCE, TARGET = 1, -1
 """The domains of labelled and unlabelled rows, where none are given."""
 _MINUS_ONE = (
@@ -55,7 +54,7 @@ class _Estimator(BaseEstimator):
 
     def __init__(
         self,
-        spec: Model | str | Path = THREE_LINES,
+        spec: Model | str | Path = "adapt",
         *,
         steps: int | None = None,
         settings: Mapping[str, object] | None = None,

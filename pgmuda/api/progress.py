@@ -40,7 +40,8 @@ class ProgressBar(Observer):
         self.tenths = 10 * trainer.done // self.steps
         size = sum(parameter.numel() for parameter in trainer.module.parameters())
         where = f"{trainer.device}{' in bf16' * trainer.bf16}"
-        self.tell(f"Training {trainer.spec.model.name} ({size:,} parameters) on {where}.")
+        counted = f" ({size:,} parameters)" if size else ""
+        self.tell(f"Training {trainer.spec.model.name}{counted} on {where}.")
         self.task = self.bar.add_task("step", total=self.steps, completed=trainer.done)
         if self.console.is_terminal:
             self.live.start()

@@ -202,7 +202,7 @@ class Run:
         if data is not None:
             fresh = self.read(data, data_dir=data_dir, **options)
             examined = Examined(self.trained, fresh.exam, fresh.domains)
-            summary = (_OTHER_DATA, *fresh.shareable_summary)
+            summary = (_OTHER_DATA, *fresh.summary)
         else:
             try:
                 own = self.dataset(data_dir)

@@ -17,6 +17,7 @@ from pgmuda.analysis.readout import (
     score_table,
     sign_lines,
 )
+from pgmuda.analysis.shift_lines import shift_lines
 from pgmuda.terminal import plain_console
 
 MOST_DOMAINS = 64
@@ -31,7 +32,8 @@ def print_scores(metrics: Metrics, targets: Collection[str]) -> None:
         headings, rows = further_table(scores)
         if rows:
             console.print(_further(headings, rows))
-        for line in (*budget_lines(scores), *sign_lines(scores), *alarm_lines(scores)):
+        findings = (*shift_lines(scores), *sign_lines(scores), *alarm_lines(scores))
+        for line in (*budget_lines(scores), *findings):
             console.print(line, soft_wrap=True)
     for name, count in metrics.get("clusters", {}).items():
         console.print(f"Clusters of {name} in use: {count}")

@@ -46,7 +46,7 @@ def train(
         bool, typer.Option("--oracle", help="Keep the best checkpoint on labelled target rows.")
     ] = False,
 ) -> None:
-    """Train a spec, score it beside a linear baseline, and write the run folder."""
+    """Train a spec, score it beside two baselines, and write the run folder."""
     if request is None:
         raise missing_data("train")
     from attrs import evolve

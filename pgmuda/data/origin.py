@@ -46,11 +46,6 @@ class Fresh:
     """What the summary warns of: unseen categories, and values far outside the training range."""
 
     @property
-    def shareable_summary(self) -> tuple[str, ...]:
-        """For a report, which people pass on."""
-        return self.summary
-
-    @property
     def targets(self) -> tuple[str, ...]:
         """The domains that have target rows."""
         rows = self.exam.rows

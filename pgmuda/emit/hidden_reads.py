@@ -6,6 +6,7 @@ from pgmuda.graph.anchors import is_anchored, meets_prior
 from pgmuda.graph.model import Factor, Model
 from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.shapes import called_stages
+from pgmuda.graph.stacks import shifts_of
 from pgmuda.objective.notation import Notation
 
 
@@ -39,6 +40,11 @@ def hidden_reads(model: Model) -> Iterator[str]:
             yield (
                 f"{notation.factor(factor)} recenters {names} by the mean and spread of all rows "
                 "of the same domain, against those of the source."
+            )
+        if shifts_of(factor):
+            yield (
+                f"{notation.factor(factor)} infers each target's shift from the inputs of all its "
+                "rows, against those of the source."
             )
         if factor.pool:
             yield _pool_note(model, factor, notation)

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Stage, Variable
 from pgmuda.graph.scope import Scope, in_order_of_use
+from pgmuda.graph.stacks import FITTED_STAGES, LEARNERS, SHIFTS
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
 from pgmuda.syntax.parser import parse_value
@@ -130,6 +131,9 @@ def check_shapes(
             raise fault(message, place.span, f"put `{stage.name}` first")
         if stage.name == "recenter":
             raise fault("`recenter` must begin a factor's network", place.span, "move it first")
+        if stage.name in FITTED_STAGES:
+            message = f"`{stage.name}` can only be the network of a label's factor"
+            raise fault(message, place.span, "use `mlp(...)` here")
         if stage.name == "pool":
             fix = "put it first, on a `q` arrow from an inner plate to an outer one"
             raise fault("there is nothing to pool here", place.span, fix)
@@ -252,6 +256,8 @@ for _name, _class, _signature in (
     ("conv", "Conv", o.Signature(_LAYER | _DROPOUT | _CONV, _WIDTH, 1, 12)),
     ("deconv", "Deconv", o.Signature(_LAYER | _DECONV, _WIDTH, 1, 12)),
     ("torchvision", "Torchvision", o.Signature(_PRETRAINED, o.text, 1, 1)),
+    ("stack", "Stack", o.Signature({}, o.choice(*LEARNERS), 1, len(LEARNERS))),
+    ("shift", "Shift", o.Signature({}, o.choice(*SHIFTS), 1, len(SHIFTS))),
     ("pool", "Pool", o.Signature({"size": _WIDTH}, o.choice("mean", "deepset", "transport"), 0, 1)),
 ):  # fmt: skip
     STAGES[_name] = StageKind(_signature, _OWN + _class, defaults=_DEFAULTS.get(_name, {}))

@@ -57,6 +57,7 @@ from pgmuda.runtime.reading import summarising
 from pgmuda.runtime.recenter import Recenter
 from pgmuda.runtime.registered import completed, require_rsample
 from pgmuda.runtime.samples import as_sample, draw_branch
+from pgmuda.runtime.shift import Shift
 from pgmuda.runtime.shrinkage import log_prior
 from pgmuda.runtime.sites import Upstream, expose, simulate
 from pgmuda.runtime.spaces import (
@@ -70,5 +71,6 @@ from pgmuda.runtime.spaces import (
     Unit,
     broadcast_spaces,
 )
+from pgmuda.runtime.stack import Stack
 from pgmuda.runtime.stage import Block, Socket, Stage
 from pgmuda.runtime.table import Table

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -85,6 +86,15 @@ class Survey:
 
     def known(self, label: str) -> Tensor:
         return self.store.known[label][self.index]
+
+    def whole(self) -> "Survey":
+        """Of all the rows, where this may be of a sample."""
+        index = torch.arange(len(self.store), device=self.store.device)
+        return Survey(self.module, self.store, index, self.progress)
+
+    def take(self, places: Any) -> "Survey":
+        """Of the rows at some places in this one."""
+        return Survey(self.module, self.store, self.index[self.store.tensor(places)], self.progress)
 
     @cached_property
     def inferred(self) -> dict[str, Belief]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from pgmuda.data.dataset import Rows
 from pgmuda.errors import TrainingError
 from pgmuda.objective.spec import Spec
-from pgmuda.runtime import Augment, Batch, Draws, Network
+from pgmuda.runtime import Augment, Batch, Draws, Network, Stack
 from pgmuda.runtime.norm import BatchNorm
 from pgmuda.training.capture import Graphs, Step, compiled, replayed
 from pgmuda.training.compiled import build
@@ -62,7 +62,8 @@ class Trainer:
             self.module = build(spec, len(rows))
         _require_room_to_train(self.module, device)
         self.module.to(device)
-        if not any(parameter.requires_grad for parameter in self.module.parameters()):
+        learns = any(parameter.requires_grad for parameter in self.module.parameters())
+        if not (learns or any(isinstance(part, Stack) for part in self.module.modules())):
             raise TrainingError("this model has nothing to learn: every parameter is given")
         for part in self.module.modules():
             if isinstance(part, Network):
@@ -81,7 +82,8 @@ class Trainer:
         """For each phase, what the entries of a step's result are."""
         self._surveyed = self.store.tensor(_capped(rows.domain, seed))
         self.captures = (
-            wants_capture(spec, device)
+            learns
+            and wants_capture(spec, device)
             and not self.store.streams_from_disk
             and self.ranks.count == 1
         )

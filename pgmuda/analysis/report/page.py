@@ -27,6 +27,7 @@ from pgmuda.analysis.report.privacy import (
     shared_summary,
 )
 from pgmuda.analysis.report.rows import Examined
+from pgmuda.analysis.shift_lines import shift_lines
 from pgmuda.diagram.render import render_svg
 from pgmuda.emit import maths
 from pgmuda.emit.expand import expand
@@ -103,7 +104,8 @@ def _scores(metrics: Metrics, targets: Sequence[str], aliases: Aliases) -> Itera
         headings, rows = further_table(scores)
         if rows:
             yield table(headings, rows)
-        yield from (tag("p", line) for line in sign_lines(shared_scores(scores, aliases)))
+        shared = shared_scores(scores, aliases)
+        yield from (tag("p", line) for line in (*shift_lines(shared), *sign_lines(shared)))
         yield from (tag("p", line, class_="alarm") for line in alarm_lines(scores))
         yield from map(note, budget_lines(scores))
     if metrics["domains"]:

@@ -37,7 +37,12 @@ def shared_scores(scores: Metrics, aliases: Aliases) -> Metrics:
     signs = dict(scores.get("signs", {}))
     for key in signs.keys() & {"predicted_shares", "source_shares"}:
         signs[key] = {aliases.get(name, name): share for name, share in signs[key].items()}
-    return {**scores, "signs": signs}
+    shifts = {
+        domain: found
+        | {"shares": {aliases.get(n, n): s for n, s in found.get("shares", {}).items()}}
+        for domain, found in scores.get("shift", {}).items()
+    }
+    return {**scores, "signs": signs, "shift": shifts}
 
 
 def shared_summary(summary: Sequence[str], aliases: Aliases) -> list[str]:

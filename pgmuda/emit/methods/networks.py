@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pgmuda.emit.methods.pools import pool_parts
 from pgmuda.emit.methods.recentering import recentering_parts
+from pgmuda.emit.methods.stacks import stack_parts
 from pgmuda.emit.parts import Part, paragraph
 from pgmuda.emit.process import is_per_domain, network_uses
 from pgmuda.emit.reach import has_params, squashed_factors
 from pgmuda.graph.anchors import is_anchored
 from pgmuda.graph.model import Factor, Model, Stage
 from pgmuda.graph.networks import is_image
+from pgmuda.graph.stacks import is_fitted, stack_inputs
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.prose import factors_named, in_full, listed, named, network
 from pgmuda.objective.spec import Spec
@@ -41,6 +43,8 @@ def network_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
     yield from paragraph(*_batch_norm(notation))
     yield from recentering_parts(notation, [f for f in model.factors if f.recentered])
     yield from pool_parts(spec, notation)
+    for factor in (factor for factor in model.factors if is_fitted(factor.stages)):
+        yield from stack_parts(notation, factor)
 
 
 def has_batch_norm(model: Model) -> bool:
@@ -64,7 +68,8 @@ def _pipelines(model: Model) -> list[Sequence[Stage]]:
 
 
 def _with_network(model: Model) -> list[Factor]:
-    return [f for f in model.factors if f.via is not None and not is_anchored(model, f)]
+    learned = (f for f in model.factors if f.via is not None and not is_fitted(f.stages))
+    return [factor for factor in learned if not is_anchored(model, factor)]
 
 
 def _sizes(notation: Notation) -> str:
@@ -120,7 +125,8 @@ def _designs(notation: Notation) -> Iterator[str]:
 def _encodings(notation: Notation) -> str:
     model = notation.model
     read = {name.id for use in _uses(model) for name in t.names_in(use)}
-    read |= {name for factor in model.factors if factor.via is not None for name in factor.parents}
+    for factor in (factor for factor in model.factors if factor.via is not None):
+        read.update(stack_inputs(model, factor))
     variables = (model.variables[name] for name in read)
     kinds = {variable.type.kind for variable in variables if variable.definition is None}
     ways = [way for kind, way in _ENCODINGS.items() if kind in kinds]
@@ -137,6 +143,7 @@ def _bounds(spec: Spec, notation: Notation) -> Iterator[str]:
     supports = {
         factor.family.parameter(name).support
         for factor in model.factors
+        if not is_fitted(factor.stages)
         for name in (*factor.learned, *(factor.given if has_params(model, factor) else ()))
     }
     if supports & {"positive", "cholesky"}:

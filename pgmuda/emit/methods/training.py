@@ -9,6 +9,7 @@ from pgmuda.emit.parts import Part, paragraph, unnumbered
 from pgmuda.emit.reach import far_factors, has_params, squashed_factors
 from pgmuda.graph.mixtures import conjugate_mixtures
 from pgmuda.graph.networks import is_image
+from pgmuda.graph.stacks import is_fitted
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.prose import factors_named, in_full, named
@@ -46,6 +47,9 @@ _STRIDE_RULE = {
 def training_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
     if not notation.by_rows:
         return
+    if _is_all_fitted(spec):
+        yield "Nothing is learned by gradients, so the objective is only reported."
+        return
     yield from paragraph(_batches(spec), *_estimators(spec, notation), _precision(spec))
     yield from _optimizer(spec, notation)
     yield from _strides(spec, notation)
@@ -54,6 +58,13 @@ def training_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
     for mixture in mixtures:
         yield from mixture_parts(notation, mixture)
     yield from paragraph(*_afterwards(spec, notation))
+
+
+def _is_all_fitted(spec: Spec) -> bool:
+    model = spec.model
+    in_terms = any(line.term.network for line in spec.objective)
+    in_nodes = bool(model.with_role("deterministic"))
+    return all(is_fitted(f.stages) for f in model.factors) and not (in_terms or in_nodes)
 
 
 def _batches(spec: Spec) -> str:

@@ -13,6 +13,7 @@ from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.schema import Type
 from pgmuda.graph.scope import Scope
 from pgmuda.graph.shapes import PARAM
+from pgmuda.graph.stacks import is_fitted, shifts_of, stack_inputs
 from pgmuda.graph.units import joins_globals, may_lie_far
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.vocabulary import ROW, Vocabulary, arguments, constructor, literal
@@ -150,6 +151,8 @@ def _given(words: Vocabulary, factor: Factor, name: str) -> str:
 
 def _learned(words: Vocabulary, factor: Factor) -> str:
     model, owner = words.model, words.method(factor)
+    if is_fitted(factor.stages):
+        return _stacked(words, factor)
     outputs = [
         parameter_space(
             factor.family.parameter(name).support,
@@ -187,6 +190,23 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
     code = words.network(factor.stages, spaces, outputs, far=far, squash=squash)
     network = words.module(f"{owner}_net", code)
     return call_network(words, network, factor.stages, inputs)
+
+
+def _stacked(words: Vocabulary, factor: Factor) -> str:
+    model, owner = words.model, words.method(factor)
+    reads = stack_inputs(model, factor)
+    options = [
+        *arguments(factor.stages[-1].arguments, {}),
+        f"inputs=[{', '.join(map(words.space, reads))}]",
+        f"output={words.space(factor.child)}",
+        *arguments((), {"reads": tuple(reads), "label": factor.child}),
+    ]
+    stack, inputs = f"rt.Stack({', '.join(options)})", [words.local[name] for name in reads]
+    if not (model.domain and (kinds := shifts_of(factor))):
+        return f"{words.module(f'{owner}_stack', stack)}({', '.join(inputs)})"
+    options = [*arguments(kinds, {}), f"stack={stack}", f"domains={words.dims(model.domain)}"]
+    shift = words.module(f"{owner}_shift", f"rt.Shift({', '.join(options)})")
+    return f"{shift}({', '.join(inputs)}, domain={words.local[model.domain]})"
 
 
 def _recentered(words: Vocabulary, factor: Factor, name: str) -> str:

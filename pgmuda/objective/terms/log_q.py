@@ -11,6 +11,7 @@ from attrs import evolve
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Factor
 from pgmuda.graph.schema import Stream
+from pgmuda.graph.stacks import is_fitted
 from pgmuda.objective.arithmetic import Written
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
@@ -74,7 +75,11 @@ class LogQ(Term):
     @property
     def precision(self) -> float:
         """Of the prior on the weights of the predictor's network; 0 where there is none."""
-        return self.options.get("prior", 0) if self.factor.stages else 0
+        return (
+            self.options.get("prior", 0)
+            if self.factor.stages and not is_fitted(self.factor.stages)
+            else 0
+        )
 
     def formula(self, notation: Notation) -> str:
         fit = self.over_rows(notation, self.log_score(notation))

@@ -1,0 +1,103 @@
+"""What a model with a `shift` stage found in each target domain. It reads no target label."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pgmuda.data.codec import Codec
+from pgmuda.data.dataset import Rows
+from pgmuda.runtime import Shift
+from pgmuda.runtime.fitted import as_array, call_on_array
+from pgmuda.runtime.learners import normalized
+from pgmuda.runtime.shift import SHIFT_ROWS
+from pgmuda.training.inference import Survey, evaluating
+from pgmuda.training.store import Store
+from pgmuda.training.trained import Trained
+
+NOTABLE_MOVE, LISTED_COLUMNS = 0.5, 10
+"""In the source's standard deviations."""
+
+
+def shifts_found(trained: Trained, rows: Rows, label: str) -> dict[str, dict[str, Any]]:
+    """By target domain, from the training `rows`. Empty if no `shift` predicts the label."""
+    parts = (part for part in trained.module.modules() if isinstance(part, Shift))
+    shift = next((part for part in parts if part.stack.label == label), None)
+    if shift is None:
+        return {}
+    codec, store, stack = (
+        trained.manifest.codec,
+        Store(rows, trained.spec.model, trained.device),
+        shift.stack,
+    )
+    survey = Survey(trained.module, store, torch.arange(len(store), device=trained.device))
+    found = {}
+    with evaluating(trained.module, trained.device):
+        source = stack.rows_of(stack.sample(survey, survey.known(label), SHIFT_ROWS))
+        for name in codec.targets:
+            domain = codec.domains.index(name)
+            own = stack.sample(survey, survey.group == domain, SHIFT_ROWS)
+            if not len(own.group):
+                continue
+            seen, known = stack.rows_of(own), shift.known
+            offset, gain = as_array(known.offset[domain]), as_array(known.gain[domain])
+            corrected = float(known.columns[domain]) > 0.5
+            restored = (seen - offset) / gain if corrected else seen
+            found[name] = {
+                "covered": float(shift.coverage.covers(restored).mean()),
+                "instruments": float(known.columns[domain]),
+                "drift": float(known.drift[domain]),
+                "moved": _moved(list(_feature_names(codec, stack.reads)), source, seen, restored),
+            }
+            if stack.classes:
+                logits = shift(*(own[read] for read in stack.reads), domain=own.group)
+                plain = call_on_array(stack.mix, restored)
+                ranges = _shares(as_array(logits.softmax(-1)), plain, as_array(shift.shares))
+                found[name]["shares"] = dict(
+                    zip(map(str, codec.classes(label)), ranges, strict=False)
+                )
+    return found
+
+
+def _feature_names(codec: Codec, variables: tuple[str, ...]) -> Iterator[str | None]:
+    """None for a feature that is no column of numbers."""
+    for variable in variables:
+        coding = codec.codings[variable]
+        if coding.is_tensor or coding.type.kind != "real":
+            yield from [None] * coding.type.size
+            continue
+        for item in coding.fields:
+            yield None if item.categories else item.column
+            yield from [None] * (item.width - 1)
+
+
+def _moved(
+    names: list[str | None], source: NDArray[Any], seen: NDArray[Any], restored: NDArray[Any]
+) -> list[dict[str, Any]]:
+    spread = np.where(source.std(0) > 0, source.std(0), 1)
+    moved, taken = (seen.mean(0) - source.mean(0)) / spread, (seen - restored).mean(0) / spread
+    notable = (at for at in np.argsort(-np.abs(moved)) if abs(moved[at]) > NOTABLE_MOVE)
+    return [
+        {"column": names[at], "by": float(moved[at]), "taken_out": float(taken[at])}
+        for at in notable
+        if names[at]
+    ][:LISTED_COLUMNS]
+
+
+def _shares(adapted: NDArray[Any], plain: NDArray[Any], source: NDArray[Any]) -> list[Any]:
+    """Each class's share, within the range of what different kinds of shift would imply.
+
+    At one end only the population moved. At the other only the shares did, which EM estimates.
+    """
+    only_shares = source
+    for _ in range(100):
+        only_shares = normalized(plain * only_shares / source + 1e-12).mean(0)
+    accounts = np.stack([adapted.mean(0), plain.mean(0), only_shares])
+    margin = 2 * np.sqrt((accounts[0] * (1 - accounts[0]) + 1 / len(plain)) / len(plain))
+    low, high = (accounts.min(0) - margin).clip(0), (accounts.max(0) + margin).clip(max=1)
+    return [
+        dict(zip(("share", "low", "high", "source"), map(float, values), strict=True))
+        for values in zip(accounts[0], low, high, source, strict=True)
+    ]

@@ -1,0 +1,164 @@
+"""Infers how each target domain differs from the source, and adapts a stack to that alone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pgmuda.runtime.coverage import Coverage
+from pgmuda.runtime.drift import follow_clusters
+from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array
+from pgmuda.runtime.instruments import Correction, Prototypes, Trends, logistic
+from pgmuda.runtime.learners import normalized
+from pgmuda.runtime.neighbours import neighbour_agreement
+from pgmuda.runtime.stack import Stack
+
+SHIFT_ROWS = 2000
+"""A domain's shift is inferred from at most this many of its rows."""
+FEWEST_SHIFT_ROWS = 30
+"""A smaller domain says too little of itself, and is predicted as the source is."""
+SHARE_PRIOR_ROWS = 20
+CLUSTERED = 0.7
+SEPARATED = 1.2
+DRIFT_DOUBT = 0.03
+"""Classes drift where the source's neighbours agree more than the first, and where the domain is
+separated from the source by more than the second, even with its columns put back."""
+
+
+class Findings(NamedTuple):
+    """How a domain differs. Stacked, each field has a leading axis of domains."""
+
+    columns: Any
+    """The probability that its columns are measured differently."""
+    offset: Any
+    gain: Any
+    odds: Any
+    """`(2, classes)`: the factor on each class's odds, without and with those corrections."""
+    drift: Any
+    """The probability that its classes have drifted too."""
+
+
+class Clusters(NamedTuple):
+    """The landmarks of all domains whose classes have drifted."""
+
+    domain: Any
+    landmarks: Any
+    chances: Any
+
+
+class Tables(Fitted):
+    def __init__(self) -> None:
+        super().__init__(*Findings._fields, *Clusters._fields)
+
+    def fill(self, found: list[Findings], clusters: list[Clusters]) -> None:
+        self.keep(**dict(zip(Findings._fields, zip(*found, strict=True), strict=True)))
+        for name, parts in zip(Clusters._fields, zip(*clusters, strict=True), strict=False):
+            self.keep(**{name: np.concatenate(parts)})
+
+
+class Shift(Fitted):
+    """`shift(*values, domain=...)` gives what `stack` does, adapted to each row's domain.
+
+    `kinds` says what may differ: "shares", "columns" and "drift". Everything is inferred once
+    for a domain, from its inputs alone. After that a row's result depends on no other row.
+    """
+
+    def __init__(self, *kinds: str, stack: Stack, domains: int) -> None:
+        super().__init__("shares", "agreement")
+        self.kinds, self.stack, self.domains = kinds, stack, domains
+        self.source = Prototypes() if stack.classes else Trends()
+        self.coverage, self.known = Coverage(), Tables()
+        # In a list, so that what is inferred of a later domain is never saved with the model.
+        self._later: list[Tables] = []
+
+    def forward(self, *values: Tensor, domain: Tensor) -> Any:
+        if not len(self.known.columns):
+            return self.stack(*values)
+        rows = self.stack.features(values)
+        batch = torch.broadcast_shapes(rows.shape[:-1], domain.shape)
+        rows = rows.expand(*batch, -1).reshape(-1, rows.shape[-1])
+        domain = domain.expand(batch).reshape(-1)
+        guesses = self._adapted(self.known, rows, domain.clamp_max(self.domains - 1))
+        for later in self._later:
+            theirs = self._adapted(later, rows, (domain - self.domains).clamp_min(0))
+            guesses = torch.where((domain < self.domains).unsqueeze(1), guesses, theirs)
+        return self.stack.parameters_of(guesses.view(*batch, -1))
+
+    def _adapted(self, tables: Tables, rows: Tensor, domain: Tensor) -> Tensor:
+        restored = (rows - tables.offset[domain]) / tables.gain[domain]
+        both = torch.stack([self.stack.mix(rows), self.stack.mix(restored)], 1)
+        if self.stack.classes:
+            both = torch.nn.functional.normalize(both * tables.odds[domain], p=1, dim=-1)
+        guesses = torch.lerp(both[:, 0], both[:, 1], tables.columns[domain].unsqueeze(1))
+        if not len(tables.landmarks):
+            return guesses
+        distances = torch.cdist(restored, tables.landmarks.double())
+        distances = distances.masked_fill(tables.domain != domain.unsqueeze(1), torch.inf)
+        clustered = tables.chances[distances.topk(3, largest=False).indices].mean(1)
+        return torch.lerp(guesses, clustered, tables.drift[domain].unsqueeze(1))
+
+    def review(self, survey: Any) -> None:
+        if len(self.known.columns):
+            return
+        self.stack.review(survey)
+        survey = survey.whole()
+        rows, labels = self.stack.labelled_rows(survey)
+        if self.stack.classes:
+            agreement = neighbour_agreement(rows[:SHIFT_ROWS], labels[:SHIFT_ROWS])
+            shares = normalized(np.bincount(labels, minlength=self.stack.classes) + 1e-3)
+            self.keep(shares=shares, agreement=agreement)
+        self.coverage.fit(rows)
+        rows, labels = rows[: 5 * SHIFT_ROWS], labels[: 5 * SHIFT_ROWS]
+        self.source.fit(rows, labels, as_array(self.stack.binary), self.stack.seed)
+        sources = set(as_array(survey.group[~survey.target]).tolist())
+        self._infer(self.known, survey, [None if d in sources else d for d in range(self.domains)])
+
+    def extend(self, survey: Any) -> None:
+        """Add the domains that training never saw, each from its own rows."""
+        self._later = [Tables().to(self.shares.device)]
+        self._infer(self._later[0], survey, list(range(self.domains, int(survey.group.max()) + 1)))
+
+    def _infer(self, tables: Tables, survey: Any, groups: list[int | None]) -> None:
+        """None stands for a domain that is left as it is."""
+        found, clusters = [], []
+        for place, group in enumerate(groups):
+            among = survey.group == (-2 if group is None else group)
+            own = self.stack.sample(survey, among, SHIFT_ROWS)
+            findings, followed = self._findings(self.stack.rows_of(own))
+            found.append(findings)
+            if followed:
+                landmarks, chances = followed
+                owner = np.full(len(landmarks), place)
+                clusters.append(Clusters(owner, landmarks.astype(np.float32), chances))
+        tables.fill(found, clusters)
+
+    def _findings(self, rows: Array) -> tuple[Findings, tuple[Array, Array] | None]:
+        zeros, odds = np.zeros(rows.shape[1]), np.ones((2, self.stack.width))
+        correction = Correction(0.0, zeros, zeros + 1)
+        if len(rows) < FEWEST_SHIFT_ROWS:
+            return Findings(*correction, odds, 0.0), None
+        if "columns" in self.kinds and (fitted := self.source.correction(rows)).chance:
+            correction = fitted
+        if not self.stack.classes:
+            return Findings(*correction, odds, 0.0), None
+        both = (rows, (rows - correction.offset) / correction.gain)
+        chances = [call_on_array(self.stack.mix, one) for one in both]
+        covered = [self.coverage.covers(one) for one in both]
+        if "shares" in self.kinds:
+            odds = np.stack(list(map(self._odds, chances, covered)))
+        drift = correction.chance * ("drift" in self.kinds)
+        drift *= logistic((float(self.agreement) - CLUSTERED) / DRIFT_DOUBT)
+        if drift:
+            drift *= logistic((self.coverage.separation(both[1]) - SEPARATED) / DRIFT_DOUBT)
+        shares = as_array(self.shares)
+        followed = follow_clusters(both[1], np.mean(chances, 0), shares) if drift else None
+        return Findings(*correction, odds, drift), followed
+
+    def _odds(self, chances: Array, covered: Array) -> Array:
+        """One step of EM for the shares, on the rows that the source covers.
+
+        Further steps are right if only the shares changed, but on real tables they run away.
+        """
+        shares = as_array(self.shares)
+        return normalized(chances[covered].sum(0) + SHARE_PRIOR_ROWS * shares) / shares

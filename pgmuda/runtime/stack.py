@@ -1,0 +1,182 @@
+"""A label's predictor that mixes several learners, weighted by how they do on held-out rows.
+
+Cross-validation gives the weights, so a learner counts for as much as it adds to the others.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pgmuda.runtime.fitted import Array, Fitted, as_array
+from pgmuda.runtime.learners import (
+    KernelLearner,
+    Learner,
+    LinearLearner,
+    log_score,
+    normalized,
+    softmax,
+)
+from pgmuda.runtime.network import join_features
+from pgmuda.runtime.spaces import Classes, Space
+from pgmuda.runtime.trees import BoostedLinear, BoostedTrees
+
+FITTED_ROWS = 100_000
+FITTED_VALUES = 20_000_000
+"""A larger table is subsampled."""
+VALIDATED_ROWS = 10_000
+FEWEST_LABELS = 6
+EVEN_PRIOR = 0.02
+"""Each learner of classes starts with this share of the rows in its favour."""
+LEAST_CHANCE = 1e-6
+REACH = 2
+"""A number departs from the linear model by at most this many times what 99% of the rows did."""
+
+
+class Mix(Fitted):
+    """The weighted mean of some learners, on standardised rows. `power` calibrates classes."""
+
+    def __init__(self, learners: Sequence[Learner]) -> None:
+        super().__init__("weights", "power", "spread", "reach")
+        self.learners, self.classes = nn.ModuleList(learners), learners[0].classes
+        self._learners = tuple(learners)
+        lines = (at for at, one in enumerate(learners) if isinstance(one, LinearLearner))
+        self.linear = next(lines, None)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        guesses = torch.stack([learner(rows) for learner in self.learners], -1)
+        mean = guesses @ self.weights
+        if self.classes:
+            return (self.power * (mean + LEAST_CHANCE).log()).softmax(-1)
+        if self.linear is None:
+            return mean
+        # Beyond the fitted rows, trees and kernels go flat or wild, and the line is safer.
+        line = guesses[..., self.linear]
+        return line + (mean - line).clamp(-self.reach, self.reach)
+
+    def fit(self, rows: Array, labels: Array) -> None:
+        from scipy.optimize import minimize_scalar
+
+        held_out = [one.fit_and_validate(rows, labels, VALIDATED_ROWS) for one in self._learners]
+        guesses, labels = np.stack(held_out, -1), labels[:VALIDATED_ROWS]
+        if self.classes:
+            weights = likeliest_weights(guesses[np.arange(len(labels)), labels])
+            logs = np.log(guesses @ weights + LEAST_CHANCE)
+            sharpened = minimize_scalar(
+                lambda power: -log_score(softmax(power * logs), labels), bounds=(0.5, 1.5)
+            )
+            self.keep(weights=weights, power=sharpened.x)
+            return
+        weights = least_squares_weights(guesses - labels[..., None])
+        # Residuals are seldom Normal, so the scale is the one whose 95% interval holds 95%.
+        widest = np.quantile(np.abs(guesses @ weights - labels), 0.95, axis=0, method="higher")
+        self.keep(weights=weights, spread=np.maximum(widest / 1.96, 1e-3))
+        if self.linear is not None:
+            departures = np.abs(guesses @ weights - guesses[..., self.linear])
+            self.keep(reach=REACH * np.quantile(departures, 0.99, axis=0))
+
+
+def likeliest_weights(chances: Array) -> Array:
+    """By EM, from each learner's chance of each row's true class."""
+    weights = np.ones(chances.shape[1])
+    for _ in range(100):
+        weights = normalized(normalized((chances + 1e-4) * weights).mean(0) + EVEN_PRIOR)
+    return weights
+
+
+def least_squares_weights(errors: Array) -> Array:
+    """The mode on the simplex, under Normal errors of unknown scale and a Dirichlet(2) prior."""
+    from scipy.optimize import minimize
+
+    flat = errors.reshape(-1, errors.shape[-1])
+    products = flat.T @ flat / len(flat) + 1e-12
+
+    def loss(logits: Array) -> float:
+        weights = softmax(logits)
+        return len(errors) / 2 * np.log(weights @ products @ weights) - np.log(weights).sum()
+
+    limits = [(-15, 15)] * len(products)
+    return softmax(minimize(loss, np.zeros(len(products)), bounds=limits).x)
+
+
+class Stack(Fitted):
+    """`stack(*values)` gives a class's logits, or a Normal's location and scale.
+
+    `reads` and `label` name its inputs and its label in a survey. It is fitted once, to the rows
+    that have the label, before the first step. Until then it predicts the same for all rows.
+    """
+
+    def __init__(
+        self,
+        *learners: str,
+        inputs: Sequence[Space],
+        output: Space,
+        reads: Sequence[str],
+        label: str,
+    ) -> None:
+        super().__init__("centre", "scale", "binary")
+        self.inputs, self.reads, self.label = tuple(inputs), tuple(reads), label
+        self.width = output.raw_size
+        self.classes = classes = self.width if isinstance(output, Classes) else 0
+        self.seed = seed = torch.initial_seed() % 2**32
+        makers = {
+            "linear": lambda: LinearLearner(classes),
+            "kernel": lambda: KernelLearner(classes),
+            "boosting": lambda: BoostedTrees(classes, seed),
+            "boosted_linear": lambda: BoostedLinear(seed),
+        }
+        self.mix = Mix([makers[name]() for name in learners])
+
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.mix.weights) > 0
+
+    def forward(self, *values: Tensor) -> Any:
+        rows = self.features(values)
+        flat = rows.reshape(-1, rows.shape[-1])
+        guesses = self.mix(flat) if self.is_fitted else flat.new_ones(len(flat), self.width)
+        return self.parameters_of(guesses.view(*rows.shape[:-1], self.width))
+
+    def features(self, values: Sequence[Tensor]) -> Tensor:
+        pairs = zip(self.inputs, values, strict=True)
+        encoded = [space.encode(value, torch.float64) for space, value in pairs]
+        rows = join_features(encoded, [space.encoded_shape for space in self.inputs])
+        return (rows - self.centre) / self.scale if len(self.centre) else rows
+
+    def parameters_of(self, guesses: Tensor) -> Any:
+        """From class probabilities or means, to what the label's family takes."""
+        guesses = guesses.to(torch.get_default_dtype())
+        if self.classes:
+            return guesses.clamp_min(LEAST_CHANCE**2).log()
+        spread = self.mix.spread.to(guesses.dtype) if self.is_fitted else torch.ones_like(guesses)
+        return guesses, spread.expand_as(guesses)
+
+    def review(self, survey: Any) -> None:
+        if self.is_fitted:
+            return
+        survey = survey.whole()
+        if (count := int(survey.known(self.label).sum())) < FEWEST_LABELS:
+            raise ValueError(f"`stack` needs {FEWEST_LABELS} or more labelled rows, not {count}")
+        rows = self.rows_of(self.sample(survey, survey.group >= 0))
+        lowest, highest = rows.min(0), rows.max(0)
+        binary = ((rows == lowest) | (rows == highest)).all(0)
+        # An indicator is left at 0 and 1. Scaled up, a rare one would dominate every distance.
+        scale = np.where(binary, highest - lowest, rows.std(0))
+        self.keep(centre=rows.mean(0), scale=np.where(scale > 0, scale, 1), binary=binary)
+        self.mix.fit(*self.labelled_rows(survey))
+
+    def labelled_rows(self, survey: Any) -> tuple[Array, Array]:
+        labelled = self.sample(survey, survey.known(self.label))
+        labels = as_array(labelled[self.label])
+        return self.rows_of(labelled), labels if self.classes else labels.astype(float)
+
+    def sample(self, survey: Any, among: Tensor, most: int = FITTED_ROWS) -> Any:
+        """A survey of the marked rows, shuffled, and cut down to what fits."""
+        columns = sum(int(np.prod(space.encoded_shape)) for space in self.inputs)
+        order = np.random.default_rng(self.seed).permutation(np.flatnonzero(as_array(among)))
+        return survey.take(order[: min(most, max(1000, FITTED_VALUES // columns))])
+
+    def rows_of(self, survey: Any) -> Array:
+        return as_array(self.features([survey[name] for name in self.reads]))

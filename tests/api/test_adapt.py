@@ -1,0 +1,150 @@
+"""`adapt` finds the shift that was planted, and leaves the others alone."""
+
+import pickle
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import pgmuda
+
+ROWS = 400
+DOMAIN = np.repeat(["source", "target"], ROWS)
+IS_TARGET = DOMAIN == "target"
+
+
+def fit(x, y, spec="adapt", **options):
+    columns = {f"c{at}": column for at, column in enumerate(x.T)} | {"y": y, "site": DOMAIN}
+    model = pgmuda.parse(spec) if "→" in spec else pgmuda.load(spec)
+    return model.fit(columns, label="y", domain="site", target="target", verbose=False, **options)
+
+
+def two_classes(share=0.5, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.random(2 * ROWS) < np.where(IS_TARGET, share, 0.5)
+    return rng.normal(size=(2 * ROWS, 4)) + np.outer(y, [2.5, 1, 0, 0]), np.where(y, "ill", "well")
+
+
+def correlated(seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(2 * ROWS, 1)) + 0.5 * rng.normal(size=(2 * ROWS, 4)), rng
+
+
+@pytest.fixture(scope="module")
+def miscalibrated():
+    x, y = two_classes()
+    x[IS_TARGET, 0] = 1.5 * x[IS_TARGET, 0] + 9
+    return fit(x, y), x, y
+
+
+def test_new_shares_are_found_and_blamed_on_no_column():
+    run = fit(*two_classes(share=0.9))
+    found = run.metrics["shift"]["target"]
+    assert found["instruments"] == found["drift"] == 0
+    assert found["shares"]["ill"]["low"] < 0.9 < found["shares"]["ill"]["high"]
+    assert found["shares"]["ill"]["share"] == pytest.approx(0.9, abs=0.05)
+    # The Bayes rates are 95.4% with the new shares, and 91.1% with the source's.
+    assert run.metrics["target"] > 93.5
+
+
+def test_a_miscalibrated_column_is_named_and_put_back(miscalibrated):
+    metrics = miscalibrated[0].metrics
+    (moved,) = metrics["shift"]["target"]["moved"]
+    assert moved["column"] == "c0" and moved["by"] == pytest.approx(9.6 / 1.6, rel=0.1)
+    assert moved["taken_out"] == pytest.approx(moved["by"], rel=0.1)
+    assert metrics["target"] > 87 and metrics["baselines"]["linear"] < 60
+
+
+@pytest.mark.filterwarnings("ignore::pgmuda.DataWarning")
+def test_a_new_domain_is_adapted_from_its_rows_and_changes_nothing(miscalibrated):
+    run, x, y = miscalibrated
+    before = {key: value.clone() for key, value in run.module.state_dict().items()}
+    new = x[~IS_TARGET] - [8, 0, 0, 0]
+    new[0] = 500
+
+    def predicted(rows):
+        columns = {f"c{at}": column for at, column in enumerate(rows.T)}
+        return run.predict(columns | {"site": ["new"] * len(rows)})["prediction"]
+
+    assert (predicted(new) == y[~IS_TARGET]).mean() > 0.87
+    # A few rows say nothing of their domain, so they are read as they are.
+    assert set(predicted(new[1:6])) == {"well"}
+    assert all(value.equal(before[key]) for key, value in run.module.state_dict().items())
+
+
+def test_a_run_is_stored_without_its_rows_and_opens_the_same(miscalibrated, tmp_path):
+    run, x, _ = miscalibrated
+    new = {f"c{at}": column for at, column in enumerate(x.T)} | {"site": DOMAIN}
+    expected = run.predict(new)["probability_ill"]
+    for again in (pgmuda.load_run(run.save(tmp_path / "run")), pickle.loads(pickle.dumps(run))):
+        assert again.predict(new)["probability_ill"] == pytest.approx(expected)
+    stack = run.module.p_y_shift.stack
+    rows = (run.dataset().train.values["x"] - stack.centre.numpy()) / stack.scale.numpy()
+    tables = [
+        t for t in load_file(tmp_path / "run/weights.safetensors").values() if t.shape[1:] == (4,)
+    ]
+    assert min(np.abs(rows[:, None] - table).max(-1).min() for table in tables) > 1e-4
+
+
+def test_the_target_s_labels_change_no_prediction(miscalibrated):
+    run, x, y = miscalibrated
+    blind = fit(x, np.where(IS_TARGET, y[::-1], y))
+    assert blind.metrics["shift"] == run.metrics["shift"]
+    weights = blind.module.state_dict()
+    assert all(value.equal(weights[key]) for key, value in run.module.state_dict().items())
+
+
+def test_classes_that_drift_are_followed():
+    rng = np.random.default_rng(0)
+    y = np.arange(2 * ROWS) % 4
+    means = rng.normal(size=(4, 12))
+    drifted = means + 1.3 * rng.normal(size=(4, 12)) + 3 * rng.normal(size=12)
+    x = np.where(IS_TARGET[:, None], drifted[y], means[y]) + 0.6 * rng.normal(size=(2 * ROWS, 12))
+    run = fit(x, y)
+    plain = fit(x, y, "domain d; x, d → y via shift(shares, columns) | stack(linear)", steps=1)
+    assert run.metrics["shift"]["target"]["drift"] > 0.5
+    assert run.metrics["target"] > 98 > plain.metrics["target"] + 3
+
+
+def test_a_population_that_moved_along_the_trends_is_left_where_it_is():
+    x, rng = correlated()
+    x[IS_TARGET] += 3
+    run = fit(x, x.sum(1) + rng.normal(size=2 * ROWS))
+    assert run.metrics["shift"]["target"]["instruments"] == 0
+    assert run.metrics["target"] < 1.25
+
+
+def test_a_number_is_predicted_through_an_offset_with_honest_intervals():
+    x, rng = correlated()
+    y = x[:, 0] ** 2 + 3 * x[:, 1] + 0.5 * rng.standard_t(5, size=2 * ROWS)
+    x[IS_TARGET, 1] += 6
+    metrics = fit(x, y).metrics
+    assert metrics["target"] < 0.8 and metrics["baselines"]["linear"] > 100
+    assert 88 < metrics["scores"]["target"]["coverage"] < 98
+
+
+def test_a_stack_can_be_the_predictor_of_a_model_that_learns():
+    spec = "y → h; d → z; h, z → x; q { x → y via stack(linear, boosting) }"
+    run = fit(*two_classes(), spec, steps=120)
+    assert run.metrics["target"] > 87
+    assert run.history[-1]["objective"] > run.history[0]["objective"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x → y via mlp(4) | stack(linear)", "whole network"),
+        ("x, d → y via shift(shares)", "whole network"),
+        ("z → x via stack(linear)", "fitted to a label"),
+        ("z → x; z → y via stack(linear)", "only data"),
+        ("x → y via shift(shares) | stack(linear)", "needs the domain"),
+        ("x → y via stack(linear, linear)", "twice"),
+        ("label y : class[2]; x → y via stack(boosted_linear)", "a number"),
+        ("x → y ~ Normal(scale = 1) via stack(linear)", "all the parameters"),
+        ("x, d → y via shift(drift) | stack(linear)", "add `columns`"),
+        ("net f = stack(linear); g := f(x); g → y", "label's factor"),
+    ],
+)
+def test_a_misplaced_stack_is_refused(text, message):
+    with pytest.raises(pgmuda.SpecError, match=message):
+        pgmuda.parse(text)
