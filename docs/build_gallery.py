@@ -57,5 +57,8 @@ if __name__ == "__main__":
         stale.unlink()
     page = "\n".join([INTRO, *spec_sections(), view_section()])
     readme = (DOCS.parent / "README.md").read_text(encoding="utf-8")
-    figure("three-lines", render_svg(parse_spec(readme.split("```")[1].removeprefix("pgm")), scale=SCALE))
+    figure(
+        "three-lines",
+        render_svg(parse_spec(readme.split("```")[1].removeprefix("pgm")), scale=SCALE),
+    )
     (DOCS / "gallery.md").write_text(page, encoding="utf-8")
