@@ -81,6 +81,8 @@ def simulated_tasks() -> Iterator[Task]:
     # A table that is also a public task stays on the side that it has there.
     public = {task.table: task.set_aside for task in public_tasks()}
     aside = _third(set(LAID_OVER) - set(public)) | {name for name in public if public[name]}
+    # A fault that showed on this table was mended with it in view.
+    aside.discard("cancer")
     for table, kind in LAID_OVER.items():
         for shift in SIMULATED:
             name, frame = f"{table.rpartition('/')[2]}:{shift}", partial(_simulated, table, shift)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmuda.runtime.fitted import Array, Fitted, as_array
-from pgmuda.runtime.learners import normalized
+from pgmuda.runtime.learners import normalized, softmax
 from pgmuda.runtime.neighbours import squared_distances
 from pgmuda.runtime.whitening import Whitening, whitening_of
 
@@ -23,6 +23,8 @@ ROWS_A_PROTOTYPE = 15
 PROTOTYPES = 40
 SMALL_CHANGE = 0.35
 """An offset in standard deviations, or a log gain, well under this is taken to be none."""
+CHANGE_COST = 0.5
+"""Of a heavy-tailed prior on each column's change, which favours a few large ones."""
 EDGES = (0.001, 0.05, 0.95, 0.999)
 STRAY = 4
 """A stray row is this many times as far from the median as all but 5% are."""
@@ -91,15 +93,43 @@ class Prototypes(SourceModel):
         floor = float(np.clip(rows.shape[1] / len(rows), 0.05, 0.7))
         self.keep_columns(rows, binary, whitening_of(residuals, scale, floor))
         weights = normalized(np.bincount(member, minlength=len(owner)) + 1e-3)
-        self.keep(centres=centres, owner=owner, weights=weights, noise=residuals.var(0))
+        of_class = np.array(owner)[:, None] == labels
+        noise = of_class @ residuals**2 / of_class.sum(1, keepdims=True)
+        self.keep(centres=centres, owner=owner, weights=weights, noise=noise)
 
     def correction(self, rows: Array) -> Correction:
-        fits = [self._with_instruments(rows, centred) for centred in (False, True)]
-        fit, offset, gain = max(fits, key=lambda one: one[0])
+        owner, own = as_array(self.owner), as_array(self.weights)
+        shares = np.bincount(owner, own)[owner]
+        # An offset can pass for a change of shares, so EM starts from several readings.
+        as_read = mixture_step(self._log_densities(rows), own)[1]
+        starts = [
+            own,
+            own * np.bincount(owner, as_read)[owner] / shares,
+            self._fewest_offsets(rows),
+        ]
+        fits = [self._with_instruments(rows, normalized(start + 0.02 * own)) for start in starts]
+        _, fit, offset, gain = max(fits, key=lambda one: one[0])
         # As in the BIC, each offset and gain has to pay for what it would win by chance.
         cost = (offset != 0).sum() * np.log(len(rows)) / len(rows)
         evidence = fit - cost - self._with_any_weights(rows)
         return Correction(logistic((evidence - ROW_EVIDENCE) / ROW_DOUBT), offset, gain)
+
+    def _fewest_offsets(self, rows: Array) -> Array:
+        """The clouds' weights under the class shares that leave the fewest columns to explain."""
+        from scipy.optimize import minimize
+
+        centres, owner, own = map(as_array, (self.centres, self.owner, self.weights))
+        within = normalized((np.unique(owner)[:, None] == owner) * own)
+        room = (as_array(self.spread) + 0.1) * SMALL_CHANGE
+        means, mean = within @ centres / room, trimmed_moments(rows)[0] / room
+
+        def loss(logits: Array) -> tuple[float, Array]:
+            shares = softmax(logits)
+            left = mean - shares @ means
+            slope = -means @ (2 * left / (1 + left**2))
+            return np.log1p(left**2).sum(), shares * (slope - shares @ slope)
+
+        return softmax(minimize(loss, np.zeros(len(means)), jac=True, method="L-BFGS-B").x) @ within
 
     def _log_densities(self, rows: Array) -> Array:
         whiten = self.whitening
@@ -112,25 +142,27 @@ class Prototypes(SourceModel):
             weights = normalized(used + 0.02 * as_array(self.weights))
         return fit
 
-    def _with_instruments(self, rows: Array, centred: bool) -> tuple[float, Array, Array]:
-        """EM starts from the rows as they are, or `centred` on the source's."""
+    def _with_instruments(self, rows: Array, weights: Array) -> tuple[float, float, Array, Array]:
+        """Of the steps of EM, the one with the best fit for the changes that it needs.
+
+        Gives that score, the fit alone, the offsets and the gains.
+        """
         centres, owner, own = map(as_array, (self.centres, self.owner, self.weights))
         movable, (mean, spread) = self.movable_in(rows), trimmed_moments(rows)
-        weights, shares = own, np.bincount(owner, own)[owner]
-        offset, gain = np.zeros_like(mean), np.ones_like(mean)
-        for step in range(12):
-            if step or centred:
-                expected = weights @ centres
-                room = np.sqrt(weights @ (centres - expected) ** 2 + as_array(self.noise)) + 0.1
-                moved, log_gain = mean - expected, np.log((spread + 0.1) / room)
-                size = ((moved / room) ** 2 + log_gain**2) / SMALL_CHANGE**2
-                believed = movable * -np.expm1(-size)
-                gain = np.exp(believed * log_gain)
-                offset = mean - gain * (mean - believed * moved)
+        shares, steps = np.bincount(owner, own)[owner], []
+        for _ in range(8):
+            expected = weights @ centres
+            room = np.sqrt(weights @ ((centres - expected) ** 2 + as_array(self.noise))) + 0.1
+            moved, log_gain = mean - expected, np.log((spread + 0.1) / room)
+            size = movable * ((moved / room) ** 2 + log_gain**2) / SMALL_CHANGE**2
+            believed = -np.expm1(-size)
+            gain = np.exp(believed * log_gain)
+            offset = mean - gain * (mean - believed * moved)
             densities = self._log_densities((rows - offset) / gain) - np.log(gain).sum()
             fit, used = mixture_step(densities, weights)
+            steps.append((fit - CHANGE_COST * np.log1p(size).sum(), fit, offset, gain))
             weights = normalized(own * (np.bincount(owner, used)[owner] / shares + 0.1))
-        return fit, offset, gain
+        return max(steps, key=lambda one: one[0])
 
 
 class Trends(SourceModel):

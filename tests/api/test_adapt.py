@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from sklearn.datasets import load_breast_cancer
 
 import pgmuda
 
@@ -92,6 +93,21 @@ def test_the_target_s_labels_change_no_prediction(miscalibrated):
     assert blind.metrics["shift"] == run.metrics["shift"]
     weights = blind.module.state_dict()
     assert all(value.equal(weights[key]) for key, value in run.module.state_dict().items())
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_new_shares_are_not_taken_for_offsets_where_a_few_columns_moved_too(seed):
+    """All columns of this table rise with the class, so one offset of all could mimic it."""
+    x, y = load_breast_cancer(return_X_y=True)
+    rng = np.random.default_rng(seed)
+    pools = [np.flatnonzero(y == label) for label in (0, 1)]
+    wanted = rng.random(2 * ROWS) < np.where(IS_TARGET, 0.92, 0.35)
+    rows = np.where(wanted, rng.choice(pools[1], 2 * ROWS), rng.choice(pools[0], 2 * ROWS))
+    measured = x[rows] + x.std(0) * 0.1 * rng.normal(size=(2 * ROWS, 30))
+    measured[IS_TARGET, 3::5] += 2.5 * x.std(0)[3::5] * rng.choice([-1, 1], 6)
+    metrics = fit(measured, y[rows]).metrics
+    assert metrics["shift"]["target"]["instruments"] == 1
+    assert metrics["target"] > 94
 
 
 def test_classes_that_drift_are_followed():

@@ -96,7 +96,8 @@ def _columns_for_classes(say: dict[str, str]) -> str:
         "Each class of the source is modelled as a mixture of Student-t clouds of one shape, with "
         "5 degrees of freedom. EM fits two accounts of the domain. In one, any cloud may have any "
         f"weight. In the other only the classes' shares change, and each column of numbers has an "
-        f"{say['offset']} and a {say['gain']}, shrunk to nothing where they are small. "
+        f"{say['offset']} and a {say['gain']}, shrunk to nothing where they are small, and "
+        "with a heavy-tailed prior that favours a few large ones. "
         f"{say['moved']} is the logistic function of (E - 5) / 0.7, where E is the nats a row by "
         "which the second account wins, after the BIC's penalty."
     )
