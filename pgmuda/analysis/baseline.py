@@ -16,6 +16,7 @@ from pgmuda.analysis.prediction import Estimate
 from pgmuda.data.dataset import Rows
 from pgmuda.graph.model import Model
 from pgmuda.graph.networks import is_image
+from pgmuda.runtime.weighted import cut
 
 MOST_VALUES = 10_000_000
 """Larger sources are subsampled to this many input values."""
@@ -51,15 +52,20 @@ def features(
     return np.hstack(columns)
 
 
-def fit_standardized(estimator: Any, inputs: NDArray[Any], outputs: NDArray[Any]) -> Any:
+def fit_standardized(
+    estimator: Any, inputs: NDArray[Any], outputs: NDArray[Any], weights: NDArray[Any] | None
+) -> Any:
     """A scikit-learn estimator behind a scaler. One that stops short of converging will do."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.pipeline import make_pipeline
+    from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import StandardScaler
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return make_pipeline(StandardScaler(), estimator).fit(inputs, outputs)
+        steps = Pipeline([("scaler", StandardScaler()), ("last", estimator)])
+        scaled = steps["scaler"].fit_transform(inputs, sample_weight=weights)
+        estimator.fit(scaled, outputs, sample_weight=weights)
+        return steps
 
 
 def baselines(model: Model, label: str, train: Rows, test: Rows) -> dict[str, Baseline]:
@@ -96,18 +102,19 @@ def baselines(model: Model, label: str, train: Rows, test: Rows) -> dict[str, Ba
     # The source's own scale would blow up a column that hardly varies there, such as a border
     # pixel. Its own centre keeps the fits well conditioned.
     anywhere = np.sort(np.random.default_rng(0).permutation(len(train))[:most])
-    scaler = StandardScaler(with_mean=False).fit(np.vstack([*matrices(train, anywhere)]))
+    weights, scaler = train.training_weight(), StandardScaler(with_mean=False)
+    scaler.fit(np.vstack([*matrices(train, anywhere)]), sample_weight=cut(weights, anywhere))
     centre = inputs.mean(0)
     inputs = scaler.transform(inputs - centre)
     outputs = known[order].reshape(len(order), -1)
     outputs = outputs.round().astype(int) if classes else outputs
-    cut = len(order) < len(rows) or inputs.shape[1] < stored
+    reduced = len(order) < len(rows) or inputs.shape[1] < stored
 
     # One thread makes the scores the same on any number of cores, and is the faster on busy ones.
     with _thread_pools().limit(limits=1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        fitted = peers.fit_both(inputs, outputs, classes)
+        fitted = peers.fit_both(inputs, outputs, classes, cut(weights, rows[order]))
         parts = [
             {name: peer.predict(part) for name, peer in fitted.items()}
             for part in (scaler.transform(x - centre) for x in matrices(test, np.arange(len(test))))
@@ -119,7 +126,7 @@ def baselines(model: Model, label: str, train: Rows, test: Rows) -> dict[str, Ba
         mean, spread = mean[:, -type_.size :].reshape(len(test), *type_.shape), None
         if peer.spread is not None:
             spread = np.broadcast_to(peer.spread.reshape(type_.shape), mean.shape)
-        found[name] = Baseline(Estimate(mean, spread), cut or peer.reduced)
+        found[name] = Baseline(Estimate(mean, spread), reduced or peer.reduced)
     return found
 
 

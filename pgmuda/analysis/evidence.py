@@ -1,4 +1,4 @@
-"""The plain, unweighted bound of a trained model."""
+"""The plain bound of a trained model, without the objective's weights on its terms."""
 
 import math
 
@@ -8,6 +8,7 @@ from pgmuda.data.dataset import Rows
 from pgmuda.emit.pyro.terms import bound_method_name
 from pgmuda.objective.streams import missing
 from pgmuda.runtime.trunks import PresetTrunk
+from pgmuda.runtime.weighted import resampled
 from pgmuda.training.inference import seeded
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
@@ -40,9 +41,13 @@ def plain_bound(trained: Trained, rows: Rows) -> tuple[float, float]:
         for stream, members in rows.streams().items():
             bound = next(b for b in spec.bounds if b.pattern.hidden == missing(model, stream))
             method = getattr(trained.module, bound_method_name(bound, spec.bounds))
-            share = len(members) / len(rows)
+            share = store.count(members) / store.total
             wanted, index = max(FEWEST_ROWS // 4, round(budget * share)), store.tensor(members)
             passes = wanted // len(members)
+            if store.weight is not None:
+                # As in training, rows are drawn by their weights. The error then covers that too.
+                order = members[torch.randperm(len(members)).numpy()]
+                passes, index = 1, store.tensor(order[resampled(store.weight[order], wanted)])
             if not passes:
                 index = index[torch.randperm(len(index))[:wanted].to(index.device)]
             parts = index.repeat(max(1, passes)).split(max(1, DRAWN_AT_ONCE // drawn))

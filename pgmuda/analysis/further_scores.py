@@ -1,4 +1,7 @@
-"""The scores beside accuracy and squared error, as unweighted means over each side's domains."""
+"""The scores beside accuracy and squared error, as plain means over each side's domains.
+
+Within a domain, a row counts by its weight.
+"""
 
 from statistics import NormalDist
 from typing import Any
@@ -10,6 +13,7 @@ from pgmuda.analysis.scores import mean_of
 from pgmuda.data.dataset import Exam
 from pgmuda.data.split import is_known
 from pgmuda.graph.schema import Kind
+from pgmuda.runtime.weighted import cut
 
 Array = NDArray[Any]
 Scores = dict[str, float | None]
@@ -26,23 +30,25 @@ def further_scores(
     answers = exam.answers.get(label)
 
     def of(side: NDArray[np.bool_]) -> Scores | None:
+        side = side if exam.weight is None else side & (exam.weight > 0)
         if answers is None or not (rows := side & is_known(answers)).any():
             return None
+        counts = cut(exam.weight, rows)
         domain = np.unique(exam.rows.domain[rows], return_inverse=True)[1]
         truth, found = (values[rows].reshape(len(domain), -1) for values in (answers, mean))
         if not np.isfinite(found := found.astype(float)).all():
             return None
         if kind == "class":
-            return class_scores(truth[:, 0], found, domain)
+            return class_scores(truth[:, 0], found, domain, counts)
         if kind == "binary":
-            return flag_scores(truth, found, domain)
+            return flag_scores(truth, found, domain, counts)
         spreads = None if spread is None else spread[rows].reshape(found.shape)
-        return number_scores(truth.astype(float), found, spreads, domain)
+        return number_scores(truth.astype(float), found, spreads, domain, counts)
 
     return {"target": of(exam.rows.target), "source": of(~exam.rows.target)}
 
 
-def class_scores(truth: Array, chances: Array, domain: Array) -> Scores:
+def class_scores(truth: Array, chances: Array, domain: Array, counts: Array | None) -> Scores:
     """`domain` counts from 0 without gaps. A class that training never saw is one past the last."""
     from sklearn.metrics import precision_recall_fscore_support
 
@@ -52,46 +58,58 @@ def class_scores(truth: Array, chances: Array, domain: Array) -> Scores:
     # A class that a domain lacks has no recall there, and so no F1.
     present = np.unique(true)
     _, recall, f1, _ = precision_recall_fscore_support(
-        true, guessed, labels=present, zero_division=0
+        true, guessed, labels=present, sample_weight=counts, zero_division=0
     )
     weights = _even_weights(present // width)
     return {
         "balanced_accuracy": 100 * float(recall @ weights),
         "f1": float(f1 @ weights),
-        "auc": mean_of(_auc(truth[rows], chances[rows]) for rows in _members(domain)),
-        "log_loss": _log_loss(truth, chances, domain),
-        "calibration_error": 100 * _calibration_error(truth == guess, chances.max(1), domain),
+        "auc": mean_of(
+            _auc(truth[rows], chances[rows], cut(counts, rows)) for rows in _members(domain)
+        ),
+        "log_loss": _log_loss(truth, chances, domain, counts),
+        "calibration_error": 100
+        * _calibration_error(truth == guess, chances.max(1), domain, counts),
     }
 
 
-def flag_scores(truth: Array, chances: Array, domain: Array) -> Scores:
+def flag_scores(truth: Array, chances: Array, domain: Array, counts: Array | None) -> Scores:
     """Each flag in each domain counts as a domain with two classes."""
     flags, on = truth.shape[1], chances.ravel().clip(0, 1)
     groups = (domain[:, None] * flags + np.arange(flags)).ravel()
-    return class_scores((truth.ravel() > 0.5).astype(int), np.column_stack([1 - on, on]), groups)
+    counts = None if counts is None else counts.repeat(flags)
+    return class_scores(
+        (truth.ravel() > 0.5).astype(int), np.column_stack([1 - on, on]), groups, counts
+    )
 
 
-def number_scores(truth: Array, mean: Array, spread: Array | None, domain: Array) -> Scores:
+def number_scores(
+    truth: Array, mean: Array, spread: Array | None, domain: Array, counts: Array | None
+) -> Scores:
     """One column for each output. Outputs count alike."""
     from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
     def r2(rows: Array) -> float | None:
         varies = np.ptp(truth[rows], axis=0) > 0
-        return r2_score(truth[rows][:, varies], mean[rows][:, varies]) if varies.any() else None
+        pair = truth[rows][:, varies], mean[rows][:, varies]
+        return r2_score(*pair, sample_weight=cut(counts, rows)) if varies.any() else None
 
-    members, weights, coverage = _members(domain), _even_weights(domain), None
+    def rmse(rows: Array) -> float:
+        return root_mean_squared_error(truth[rows], mean[rows], sample_weight=cut(counts, rows))
+
+    members, weights, coverage = _members(domain), _even_weights(domain, counts), None
     if spread is not None and np.isfinite(spread).all():
         inside = np.abs(truth - mean) <= HALF_INTERVAL * spread
         coverage = 100 * float(np.average(inside.mean(1), weights=weights))
     return {
-        "rmse": mean_of(root_mean_squared_error(truth[rows], mean[rows]) for rows in members),
+        "rmse": mean_of(map(rmse, members)),
         "mae": float(mean_absolute_error(truth, mean, sample_weight=weights)),
         "r2": mean_of(map(r2, members)),
         "coverage": coverage,
     }
 
 
-def _auc(truth: Array, chances: Array) -> float | None:
+def _auc(truth: Array, chances: Array, counts: Array | None) -> float | None:
     """Each class against the rest, over the classes that have rows on both sides.
 
     Ranks give all classes' areas at once. `roc_auc_score` takes a millisecond for each class,
@@ -100,36 +118,50 @@ def _auc(truth: Array, chances: Array) -> float | None:
     from scipy.stats import rankdata
 
     member = truth[:, None] == np.arange(chances.shape[1])
-    inside = member.sum(0)
-    pairs = inside * (len(truth) - inside)
+    counts = np.ones(len(truth)) if counts is None else counts
+    inside, outside = member * counts[:, None], ~member * counts[:, None]
+    pairs = inside.sum(0) * outside.sum(0)
     if not pairs.any():
         return None
-    wins = (rankdata(chances, axis=0) * member).sum(0) - inside * (inside + 1) / 2
+    # Rows that tie in a class's probability share a cell, and each beats half of the others there.
+    cells = (rankdata(chances, "dense", axis=0).astype(int) - 1) * len(pairs) + np.arange(
+        len(pairs)
+    )
+    ours, others = (
+        np.bincount(cells.ravel(), one.ravel(), chances.size).reshape(chances.shape)
+        for one in (inside, outside)
+    )
+    wins = (ours * (others.cumsum(0) - others / 2)).sum(0)
     return float(np.mean(wins[pairs > 0] / pairs[pairs > 0]))
 
 
-def _log_loss(truth: Array, chances: Array, domain: Array) -> float | None:
+def _log_loss(truth: Array, chances: Array, domain: Array, counts: Array | None) -> float | None:
     """A class that training never saw would cost every predictor infinity, so it is left out."""
     from sklearn.metrics import log_loss
 
     rows = np.flatnonzero(truth < chances.shape[1])
     if not len(rows):
         return None
-    given, weights = chances[rows, truth[rows]].clip(0, 1), _even_weights(domain[rows])
+    given = chances[rows, truth[rows]].clip(0, 1)
+    weights = _even_weights(domain[rows], cut(counts, rows))
     return float(log_loss(np.ones(len(rows), int), given, labels=[0, 1], sample_weight=weights))
 
 
-def _calibration_error(right: Array, confidence: Array, domain: Array) -> float:
+def _calibration_error(
+    right: Array, confidence: Array, domain: Array, counts: Array | None
+) -> float:
     """The gap between confidence and accuracy in bins of equal width, weighted by their rows."""
     bins = np.minimum(confidence * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
-    gaps = (right - confidence) * _even_weights(domain)
+    gaps = (right - confidence) * _even_weights(domain, counts)
     return float(np.abs(np.bincount(domain * CONFIDENCE_BINS + bins, gaps)).sum())
 
 
-def _even_weights(domain: Array) -> Array:
+def _even_weights(domain: Array, counts: Array | None = None) -> Array:
     """They sum to 1, and give each domain the same share."""
-    counts = np.bincount(domain)
-    return np.asarray(1 / (counts[domain] * np.count_nonzero(counts)))
+    totals = np.bincount(domain, counts)
+    return np.asarray(
+        (1 if counts is None else counts) / (totals[domain] * np.count_nonzero(totals))
+    )
 
 
 def _members(domain: Array) -> list[Array]:

@@ -10,6 +10,7 @@ from pgmuda.data.dataset import Rows
 from pgmuda.data.split import draw
 from pgmuda.errors import DataError
 from pgmuda.graph.model import Model
+from pgmuda.runtime.weighted import cut, relative
 
 CLIP = 100
 
@@ -23,6 +24,7 @@ def importance_weights(model: Model, train: Rows, held: Rows) -> NDArray[Any]:
     most = max(500, MOST_VALUES // features(model, train, np.arange(1)).size // 2)
     rows = np.flatnonzero(draw(train.target, most, seed=0) | draw(~train.target, most, seed=0))
     classifier = LogisticRegression(class_weight="balanced")
-    fit = fit_standardized(classifier, features(model, train, rows), train.target[rows])
+    weights = relative(cut(train.weight, rows))
+    fit = fit_standardized(classifier, features(model, train, rows), train.target[rows], weights)
     log_odds = fit.decision_function(features(model, held, np.arange(len(held))))
     return np.exp(np.clip(log_odds, -np.log(CLIP), np.log(CLIP)))

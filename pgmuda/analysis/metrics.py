@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from attrs import evolve
+
 from pgmuda.analysis.baseline import baselines
 from pgmuda.analysis.clusters import clusters_in_use
 from pgmuda.analysis.evidence import plain_bound
@@ -74,7 +76,7 @@ def measure_fresh(trained: Trained, fresh: Fresh) -> dict[str, Any]:
             if columns
             else "this model has no label to score"
         )
-    by_label = {}
+    by_label, exam = {}, evolve(exam, weight=fresh.read_weights())
     for label, own in estimate(trained, exam.rows, fresh.domains).items():
         by_label[label] = _scored(trained, exam, label, own, fresh.domains)
     _add_scores_given_others(by_label, trained, exam, fresh.domains)
@@ -100,7 +102,8 @@ def _scored(
         if found.spread is not None:
             spread = trained.manifest.codec.decode_spread(label, found.spread)
     further = further_scores(exam, label, kind, mean, spread)
-    return score(exam, label, kind, predicted, domains) | {"scores": further}
+    weighted = {} if exam.weight is None else {"weighted": True}
+    return score(exam, label, kind, predicted, domains) | {"scores": further} | weighted
 
 
 def _flattened(by_label: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -19,6 +19,8 @@ from sklearn.ensemble import (
 )
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
+from pgmuda.runtime.weighted import Bins, cut, mean_over, relative
+
 Array = NDArray[Any]
 
 FEWEST_ROWS = 500
@@ -56,11 +58,14 @@ class Peer:
 _recent: dict[object, dict[str, Peer]] = {}
 
 
-def fit_both(inputs: Array, outputs: Array, classes: int) -> dict[str, Peer]:
+def fit_both(
+    inputs: Array, outputs: Array, classes: int, weights: Array | None = None
+) -> dict[str, Peer]:
     """The seeds of a comparison and the trials of a search share their rows, and so these fits."""
-    key = classes, *((a.shape, sha256(a.tobytes()).digest()) for a in (inputs, outputs))
+    given = (array for array in (inputs, outputs, weights) if array is not None)
+    key = classes, *((array.shape, sha256(array.tobytes()).digest()) for array in given)
     if (found := _recent.pop(key, None)) is None:
-        every = {fit.__name__: fit(inputs, outputs, classes) for fit in (linear, boosting)}
+        every = {fit.__name__: fit(inputs, outputs, classes, weights) for fit in (linear, boosting)}
         found = {name: peer for name, peer in every.items() if peer}
     _recent[key] = found
     for stale in [*_recent][:-REMEMBERED]:
@@ -68,7 +73,7 @@ def fit_both(inputs: Array, outputs: Array, classes: int) -> dict[str, Peer]:
     return found
 
 
-def linear(inputs: Array, outputs: Array, classes: int) -> Peer:
+def linear(inputs: Array, outputs: Array, classes: int, weights: Array | None = None) -> Peer:
     """`outputs` has a column for each output. Each has `classes`, which is 0 for numbers.
 
     The inputs come standardised. The rows come shuffled, so a budget keeps the first.
@@ -80,17 +85,21 @@ def linear(inputs: Array, outputs: Array, classes: int) -> Peer:
     most = LOGISTIC_WORK / work if logistic else max(RIDGE_WORK / columns**2, RIDGE_WORK ** (1 / 3))
     rows = min(len(inputs), max(FEWEST_ROWS, int(most)))
     x, y, reduced = inputs[:rows], outputs[:rows], rows < len(inputs)
+    weights = relative(cut(weights, slice(rows)))
     if logistic:
         folds = FOLDS if rows * work <= ALL_FOLDS_WORK else 1
-        return Peer(_chances(lambda column: _logistic(x, column, folds), y, classes), reduced)
+        return Peer(
+            _chances(lambda column: _logistic(x, column, folds, weights), y, classes), reduced
+        )
     if rows < 2:
         return Peer(lambda new: np.repeat(y, len(new), axis=0), reduced)
-    ridge = RidgeCV(RIDGE_PENALTIES, alpha_per_target=True).fit(x.astype(float), y.astype(float))
+    ridge = RidgeCV(RIDGE_PENALTIES, alpha_per_target=True)
+    ridge.fit(x.astype(float), y.astype(float), weights)
     spread = np.sqrt(np.abs(np.atleast_1d(ridge.best_score_)))
     return Peer(ridge.predict, reduced, spread)
 
 
-def _logistic(inputs: Array, labels: Array, folds: int) -> Any:
+def _logistic(inputs: Array, labels: Array, folds: int, weights: Array | None) -> Any:
     """Weakens the penalty for as long as the held-out log-loss falls.
 
     `LogisticRegressionCV` tries every penalty, of which the weakest are by far the slowest, and it
@@ -106,12 +115,14 @@ def _logistic(inputs: Array, labels: Array, folds: int) -> Any:
         loss = 0.0
         for held, fit in zip(parts, fits, strict=True):
             fit.C = 1 / penalty
-            chances = fit.fit(inputs[~held], labels[~held]).predict_proba(inputs[held])
-            loss -= np.log(chances[np.arange(len(chances)), position[held]].clip(1e-15)).sum()
+            fit.fit(inputs[~held], labels[~held], cut(weights, ~held))
+            chances = fit.predict_proba(inputs[held])
+            logs = np.log(chances[np.arange(len(chances)), position[held]].clip(1e-15))
+            loss -= logs.sum() if weights is None else logs @ weights[held]
         if loss >= least:
             break
         best, least = penalty, loss
-    return LogisticRegression(C=1 / best).fit(inputs, labels)
+    return LogisticRegression(C=1 / best).fit(inputs, labels, weights)
 
 
 @frozen
@@ -145,7 +156,9 @@ def plan_boosting(rows: int, columns: int, trees: int, distinct: int = BINS) -> 
     return Plan(rows, columns, rounds, leaves, bins)
 
 
-def boosting(inputs: Array, outputs: Array, classes: int) -> Peer | None:
+def boosting(
+    inputs: Array, outputs: Array, classes: int, weights: Array | None = None
+) -> Peer | None:
     """Takes what `linear` does."""
     # Numbers are fitted twice, once for the spread.
     trees = outputs.shape[1] * (2 if not classes else classes if classes > 2 else 1)
@@ -154,8 +167,11 @@ def boosting(inputs: Array, outputs: Array, classes: int) -> Peer | None:
     plan = plan_boosting(len(inputs), inputs.shape[1], trees, distinct)
     if plan is None:
         return None
-    reduced, kept = plan != Plan(*inputs.shape), _useful(inputs, outputs, classes, plan.columns)
+    reduced = plan != Plan(*inputs.shape)
+    kept = _useful(inputs, outputs, classes, plan.columns, weights)
     x, y = inputs[: plan.rows, kept], outputs[: plan.rows]
+    bins = Bins(x, cut(weights, slice(plan.rows)), plan.bins)
+    x = bins(x)
 
     def fit(column: Array) -> Any:
         kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
@@ -169,26 +185,29 @@ def boosting(inputs: Array, outputs: Array, classes: int) -> Peer | None:
             max_bins=plan.bins,
             early_stopping=False,
             random_state=0,
-        ).fit(x[: len(column)], column)
+        ).fit(x[: len(column)], column, relative(cut(weights, slice(len(column)))))
 
     if classes:
         chances = _chances(fit, y, classes)
-        return Peer(lambda new: chances(new[:, kept]), reduced)
+        return Peer(lambda new: chances(bins(new[:, kept])), reduced)
     fits, spread = [fit(column) for column in y.T], None
-    if (cut := len(y) * 3 // 4) > 0:
-        gaps = _means([fit(column[:cut]) for column in y.T], x[cut:]) - y[cut:]
-        spread = np.sqrt(np.square(gaps).mean(0))
-    return Peer(lambda new: _means(fits, new[:, kept]), reduced, spread)
+    if (seen := len(y) * 3 // 4) > 0:
+        gaps = _means([fit(column[:seen]) for column in y.T], x[seen:]) - y[seen:]
+        spread = np.sqrt(mean_over(np.square(gaps), cut(weights, slice(seen, len(y)))))
+    return Peer(lambda new: _means(fits, bins(new[:, kept])), reduced, spread)
 
 
-def _useful(inputs: Array, outputs: Array, classes: int, count: int) -> Array:
+def _useful(
+    inputs: Array, outputs: Array, classes: int, count: int, weights: Array | None
+) -> Array:
     """The `count` columns that a few randomised trees gain most from."""
     if count == inputs.shape[1]:
         return np.arange(count)
     rows = max(FEWEST_ROWS, RANKING_VALUES // inputs.shape[1])
     kind = ExtraTreesClassifier if classes else ExtraTreesRegressor
     forest = kind(20, max_features=0.1, min_samples_leaf=5, random_state=0)
-    forest.fit(inputs[:rows], outputs[:rows] if outputs.shape[1] > 1 else outputs[:rows, 0])
+    wanted = outputs[:rows] if outputs.shape[1] > 1 else outputs[:rows, 0]
+    forest.fit(inputs[:rows], wanted, cut(weights, slice(rows)))
     return np.sort(np.argsort(-forest.feature_importances_, kind="stable")[:count])
 
 

@@ -45,6 +45,7 @@ def by_label(metrics: Metrics) -> Mapping[str, Metrics]:
 def score_table(label: str, scores: Metrics, targets: Collection[str], protocol: str) -> ScoreTable:
     accuracy = scores["metric"] == "accuracy"
     title = f"{label} {'accuracy, %' if accuracy else 'squared error'}".strip()
+    title += ", weighted" * scores.get("weighted", False)
     columns = _predictors(scores)
 
     def row(title: str, key: str, name: str | None = None) -> list[str]:

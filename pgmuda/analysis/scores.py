@@ -17,14 +17,15 @@ def metric_of(kind: Kind) -> str:
 def score(
     exam: Exam, label: str, kind: Kind, predicted: NDArray[Any], domains: Sequence[str]
 ) -> dict[str, Any]:
-    """Each domain's mean, and unweighted means over domains. None where nothing is labelled."""
+    """Each domain's mean by its rows' weights, and plain means over domains. None if unlabelled."""
     values = row_scores(exam.answers.get(label), predicted, kind)
     position = exam.rows.domain % (len(domains) + 1)
+    weight = np.ones(len(values)) if exam.weight is None else exam.weight
 
     def by_domain(chosen: NDArray[np.bool_]) -> dict[str, float]:
-        chosen = chosen & ~np.isnan(values)
-        counts = np.bincount(position[chosen])
-        sums = np.bincount(position[chosen], values[chosen])
+        chosen = chosen & ~np.isnan(values) & (weight > 0)
+        counts = np.bincount(position[chosen], weight[chosen])
+        sums = np.bincount(position[chosen], (values * weight)[chosen])
         names = [*domains, UNKNOWN_DOMAIN]
         return {names[at]: float(sums[at] / counts[at]) for at in np.flatnonzero(counts)}
 

@@ -13,6 +13,7 @@ from pgmuda.runtime import Shift
 from pgmuda.runtime.fitted import as_array, call_on_array
 from pgmuda.runtime.learners import normalized
 from pgmuda.runtime.shift import SHIFT_ROWS
+from pgmuda.runtime.weighted import mean_over, variance_over
 from pgmuda.training.inference import Survey, evaluating
 from pgmuda.training.store import Store
 from pgmuda.training.trained import Trained
@@ -35,7 +36,10 @@ def shifts_found(trained: Trained, rows: Rows, label: str) -> dict[str, dict[str
     survey = Survey(trained.module, store, torch.arange(len(store), device=trained.device))
     found = {}
     with evaluating(trained.module, trained.device):
-        source = stack.rows_of(stack.sample(survey, survey.known(label), SHIFT_ROWS))
+        labelled = stack.sample(survey, survey.known(label), SHIFT_ROWS)
+        source, counts = stack.rows_of(labelled), labelled.weights(by_class=False)
+        centre, spread = mean_over(source, counts), np.sqrt(variance_over(source, counts))
+        spread = np.where(spread > 0, spread, 1)
         for name in codec.targets:
             domain = codec.domains.index(name)
             own = stack.sample(survey, survey.group == domain, SHIFT_ROWS)
@@ -45,16 +49,20 @@ def shifts_found(trained: Trained, rows: Rows, label: str) -> dict[str, dict[str
             offset, gain = as_array(known.offset[domain]), as_array(known.gain[domain])
             corrected = float(known.columns[domain]) > 0.5
             restored = (seen - offset) / gain if corrected else seen
+            weights = own.weights(by_class=False)
+            moved = (mean_over(seen, weights) - centre) / spread
+            taken = mean_over(seen - restored, weights) / spread
             found[name] = {
-                "covered": float(shift.coverage.covers(restored).mean()),
+                "covered": float(mean_over(shift.coverage.covers(restored), weights)),
                 "instruments": float(known.columns[domain]),
                 "drift": float(known.drift[domain]),
-                "moved": _moved(list(_feature_names(codec, stack.reads)), source, seen, restored),
+                "moved": _moved(list(_feature_names(codec, stack.reads)), moved, taken),
             }
             if stack.classes:
                 logits = shift(*(own[read] for read in stack.reads), domain=own.group)
-                plain = call_on_array(stack.mix, restored)
-                ranges = _shares(as_array(logits.softmax(-1)), plain, as_array(shift.shares))
+                plain = shift.untilted(call_on_array(stack.mix, restored))
+                adapted = shift.untilted(as_array(logits.softmax(-1)))
+                ranges = _shares(adapted, plain, as_array(shift.shares), weights)
                 found[name]["shares"] = dict(
                     zip(map(str, codec.classes(label)), ranges, strict=False)
                 )
@@ -74,10 +82,8 @@ def _feature_names(codec: Codec, variables: tuple[str, ...]) -> Iterator[str | N
 
 
 def _moved(
-    names: list[str | None], source: NDArray[Any], seen: NDArray[Any], restored: NDArray[Any]
+    names: list[str | None], moved: NDArray[Any], taken: NDArray[Any]
 ) -> list[dict[str, Any]]:
-    spread = np.where(source.std(0) > 0, source.std(0), 1)
-    moved, taken = (seen.mean(0) - source.mean(0)) / spread, (seen - restored).mean(0) / spread
     notable = (at for at in np.argsort(-np.abs(moved)) if abs(moved[at]) > NOTABLE_MOVE)
     return [
         {"column": names[at], "by": float(moved[at]), "taken_out": float(taken[at])}
@@ -86,16 +92,20 @@ def _moved(
     ][:LISTED_COLUMNS]
 
 
-def _shares(adapted: NDArray[Any], plain: NDArray[Any], source: NDArray[Any]) -> list[Any]:
+def _shares(
+    adapted: NDArray[Any], plain: NDArray[Any], source: NDArray[Any], weights: NDArray[Any] | None
+) -> list[Any]:
     """Each class's share, within the range of what different kinds of shift would imply.
 
     At one end only the population moved. At the other only the shares did, which EM estimates.
     """
     only_shares = source
     for _ in range(100):
-        only_shares = normalized(plain * only_shares / source + 1e-12).mean(0)
-    accounts = np.stack([adapted.mean(0), plain.mean(0), only_shares])
-    margin = 2 * np.sqrt((accounts[0] * (1 - accounts[0]) + 1 / len(plain)) / len(plain))
+        only_shares = mean_over(normalized(plain * only_shares / source + 1e-12), weights)
+    accounts = np.stack([mean_over(adapted, weights), mean_over(plain, weights), only_shares])
+    # Uneven weights leave the sampling error of fewer rows, by Kish's formula.
+    count = len(plain) if weights is None else weights.sum() ** 2 / np.square(weights).sum()
+    margin = 2 * np.sqrt((accounts[0] * (1 - accounts[0]) + 1 / count) / count)
     low, high = (accounts.min(0) - margin).clip(0), (accounts.max(0) + margin).clip(max=1)
     return [
         dict(zip(("share", "low", "high", "source"), map(float, values), strict=True))

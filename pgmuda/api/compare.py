@@ -117,7 +117,7 @@ def compare(
                 left -= 1
                 tell(f"{entrant.title} on {title}, seed {seed}: {_brief(runs[-1])} ({left} left)")
             results.append(evolve(result, runs=tuple(runs), ceiling=job.request.joint))
-    return tabulate(results, _protocol(seeds, overrides or {}), published)
+    return tabulate(results, [*_protocol(seeds, overrides or {}), *_uses(requests)], published)
 
 
 def _title(request: Request, place: int) -> str:
@@ -176,6 +176,8 @@ def _key(spec: Spec, dataset: Dataset) -> str:
     digest = hashlib.sha256("\n".join(parts).encode())
     for answers in exam.answers.values():
         digest.update(answers.tobytes())
+    if exam.weight is not None:
+        digest.update(exam.weight.tobytes())
     return digest.hexdigest()[:12]
 
 
@@ -233,6 +235,17 @@ def _brief(run: Metrics) -> str:
         return "failed"
     part = next(part for part in ("target", "source", "elbo") if run[part] is not None)
     return f"{part} {run[part]:.4g}" + ", collapsed" * (run["status"] == "collapsed")
+
+
+def _uses(requests: Sequence[Request]) -> list[str]:
+    """Sentences on how the rows are weighted and held out."""
+    said = {
+        "weight": "Rows count by their weights, in training and in the scores.",
+        "class_weight": "Classes have weights in training, and not in the scores.",
+        "holdout_group": "Source rows are held out in whole groups.",
+        "holdout_time": "The held-out source rows are the latest.",
+    }
+    return [text for option, text in said.items() if any(getattr(r, option) for r in requests)]
 
 
 def _protocol(seeds: int, overrides: Mapping[str, object]) -> list[str]:

@@ -30,6 +30,7 @@ from pgmuda.api.estimator_inputs import (
 from pgmuda.api.model import Model, load, parse
 from pgmuda.data.cells import listed
 from pgmuda.data.origin import DataWarning
+from pgmuda.data.request import Request
 from pgmuda.data.sources.frames import Frame, by_names, is_category
 from pgmuda.errors import DataError, PgmudaError
 
@@ -113,7 +114,9 @@ class _Estimator(BaseEstimator):
             return Frame({name: columns[name] for name in self.feature_names_in_})
         return columns
 
-    def _train(self, X: Any, y: NDArray[Any], kind: str, domain: NDArray[Any]) -> Self:
+    def _train(
+        self, X: Any, y: NDArray[Any], kind: str, domain: NDArray[Any], **weights: Any
+    ) -> Self:
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -129,6 +132,7 @@ class _Estimator(BaseEstimator):
             seed=int(seed),
             device=self.device,
             verbose=self.verbose,
+            **weights,
         )
         return self
 
@@ -156,11 +160,39 @@ class PGMClassifier(ClassifierMixin, _Estimator):
 
     Domain ids below 0 are targets, whose labels are never read. A label of -1 or NaN is missing,
     unless the sources' only labels are -1 and 1, or `y` is a pandas category.
+    `class_weight` is "balanced", or a weight for each of some classes.
     """
 
     __metadata_request__predict_proba = {"sample_domain": True}  # noqa: RUF012
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None) -> Self:
+    def __init__(
+        self,
+        spec: Model | str | Path = "adapt",
+        *,
+        steps: int | None = None,
+        settings: Mapping[str, object] | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        device: str | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            spec,
+            steps=steps,
+            settings=settings,
+            device=device,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_domain: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         self._require_y(y)
         features, labels = self._features(X, fitting=True), column_or_1d(plain(y), warn=True)
         check_consistent_length(any_column(features), labels)
@@ -173,6 +205,9 @@ class PGMClassifier(ClassifierMixin, _Estimator):
                 warnings.warn(_MINUS_ONE, DataWarning, stacklevel=2)
             known &= np.array([label != -1 for label in labels.tolist()])
         _require_labels(known)
+        weight, domain = _weights(sample_weight, features), _domains(domain, known)
+        if weight is not None and (counted := known & (weight != 0)).any():
+            known = counted
         given = as_before_gaps(labels[known], y)
         assert_all_finite(given, input_name="y")
         if not is_category(y):
@@ -182,7 +217,23 @@ class PGMClassifier(ClassifierMixin, _Estimator):
             raise DataError("the sources' labels are all of one class; add rows of another")
         encoded = np.full(len(labels), np.nan)
         encoded[known] = positions
-        return self._train(features, encoded, "class", _domains(domain, known))
+        return self._train(
+            features, encoded, "class", domain, weight=weight, class_weight=self._by_position()
+        )
+
+    def _by_position(self) -> Any:
+        """The run knows the classes by their positions in `classes_`."""
+        if not isinstance(asked := self.class_weight, Mapping):
+            return asked
+        Request(None, class_weight=asked)  # Checks the weights while they have the user's names.
+        classes = self.classes_.tolist()
+        # As in scikit-learn, a class may be absent, as from a fold, if all the others are named.
+        if (unknown := [n for n in asked if n not in classes]) and not set(classes) <= set(asked):
+            raise DataError(
+                f"class_weight names {listed(map(repr, unknown))}, but the classes are "
+                f"{listed(map(repr, classes))}"
+            )
+        return {place: asked.get(name, 1) for place, name in enumerate(classes)}
 
     def predict_proba(
         self, X: ArrayLike, sample_domain: ArrayLike | None = None
@@ -218,7 +269,13 @@ class PGMRegressor(RegressorMixin, _Estimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_domain: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_domain: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         self._require_y(y)
         features = self._features(X, fitting=True)
         labels = check_array(plain(y), ensure_2d=False, input_name="y", **_NUMBERS)
@@ -227,7 +284,13 @@ class PGMRegressor(RegressorMixin, _Estimator):
         known = ~np.isnan(labels.reshape(len(labels), -1)).any(1)
         _require_labels(known if domain is None else known & (domain >= 0))
         self.output_shape_ = labels.shape[1:]
-        return self._train(features, labels, "number", _domains(domain, known))
+        return self._train(
+            features,
+            labels,
+            "number",
+            _domains(domain, known),
+            weight=_weights(sample_weight, features),
+        )
 
     def predict(self, X: ArrayLike, sample_domain: ArrayLike | None = None) -> NDArray[np.float64]:
         encoded = self._mean(X, sample_domain)
@@ -261,6 +324,16 @@ def _ids(sample_domain: Any, features: NDArray[Any] | Frame) -> NDArray[np.int64
     if ids.dtype.kind not in "iuf" or not (np.isfinite(ids) & (ids == np.round(ids))).all():
         raise DataError("sample_domain must hold whole numbers, those of targets being below 0")
     return ids.astype(np.int64)
+
+
+def _weights(sample_weight: Any, features: NDArray[Any] | Frame) -> NDArray[Any] | None:
+    """One number stands for every row. Reading the data checks the values."""
+    if sample_weight is None:
+        return None
+    rows, weights = len(any_column(features)), np.asarray(plain(sample_weight))
+    if weights.shape not in ((), (rows,)):
+        raise DataError(f"sample_weight must have the shape ({rows},), and not {weights.shape}")
+    return np.broadcast_to(weights, rows).copy()
 
 
 def _domains(given: NDArray[np.int64] | None, known: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -11,9 +11,16 @@ from pgmuda.data.sources.frames import by_names, is_frame, is_sparse
 from pgmuda.data.sources.source import DOMAIN, LABEL
 from pgmuda.errors import DataError
 
+_AS_COLUMN = {
+    "weight": "sample_weight",
+    "holdout_group": "holdout_group",
+    "holdout_time": "holdout_time",
+}
+"""For the other options that take an array, the column that it becomes."""
+
 
 def as_request(data: Any, label: Any = None, domain: Any = None, **options: Any) -> Request:
-    """`label` and `domain` name columns of `data`, or are arrays of their own."""
+    """`label`, `domain`, `weight` and `holdout_*` name columns, or are arrays of their own."""
     if isinstance(data, Request):
         return data
     data = by_names(data)
@@ -22,7 +29,13 @@ def as_request(data: Any, label: Any = None, domain: Any = None, **options: Any)
     named = {LABEL: label, DOMAIN: domain}
     for name, given in named.items():
         if given is not None and (bare or hasattr(given, "__array__") or is_sparse(given)):
-            columns, named[name] = _with_column(columns, name, given), name
+            columns, named[name] = _with_column(columns, name, given, name), name
+    for option, name in _AS_COLUMN.items():
+        if (given := options.get(option)) is None:
+            continue
+        if np.ndim(given):
+            columns, given = _with_column(columns, name, given, option), name
+        options[option] = str(given)
     return Request(
         columns,
         label=() if named[LABEL] is None else named[LABEL],
@@ -38,14 +51,14 @@ def _is_array(data: Any) -> bool:
     return is_sparse(data) or (hasattr(data, "__array__") and not is_frame(data))
 
 
-def _with_column(data: Any, name: str, values: Any) -> dict[Any, Any]:
+def _with_column(data: Any, name: str, values: Any, option: str) -> dict[Any, Any]:
     if isinstance(values, str) or not (is_frame(data) or isinstance(data, Mapping)):
         raise DataError(
-            f"`{name}` must name a column of a file, and hold a value for each row of an array"
+            f"`{option}` must name a column of a file, and hold a value for each row of an array"
         )
     columns = {key: data[key] for key in (data.columns if is_frame(data) else data)}
     # Left among the features, the label's own column would give the answer away.
     twins = {name, getattr(values, "name", None), *getattr(values, "columns", ())} - {None}
     if twin := next((key for key in columns if key in twins), None):
-        raise DataError(f"the data has a column `{twin}` too; drop it, or write {name}={twin!r}")
+        raise DataError(f"the data has a column `{twin}` too; drop it, or write {option}={twin!r}")
     return columns | {name: values}

@@ -158,6 +158,8 @@ class Model:
         label: Any = None,
         domain: Any = None,
         target: Any = (),
+        weight: Any = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         steps: int | None = None,
         seed: int = 0,
         device: str | None = None,
@@ -169,9 +171,11 @@ class Model:
     ) -> Run:
         """Train on a named set, a path, a data frame, arrays by name, or one array of inputs.
 
-        `label` and `domain` name columns, or are arrays. `target` names domains, and defaults to
-        those without labels. Nothing is written unless `out` names a new folder. `options` are
-        the other fields of `pgmuda.data.request.Request`, such as `ignore`, `bind` and `types`.
+        `label`, `domain` and `weight` name columns, or are arrays. A row of weight 2 counts as two
+        rows, and `class_weight` is "balanced" or a weight by class. `target` names domains, and
+        defaults to those without labels. Nothing is written unless `out` names a new folder.
+        `options` are the other fields of `pgmuda.data.request.Request`, such as `ignore`, `types`
+        and `holdout_group`.
         """
         from pgmuda.api.inputs import as_request
         from pgmuda.api.progress import ProgressBar
@@ -181,7 +185,15 @@ class Model:
             raise PgmudaError("say which run to resume with `out`")
         return train(
             self.source,
-            as_request(data, label, domain, target=target, **options),
+            as_request(
+                data,
+                label,
+                domain,
+                target=target,
+                weight=weight,
+                class_weight=class_weight,
+                **options,
+            ),
             {**self.overrides, **({} if steps is None else {"steps": steps})},
             seed=seed,
             device=device,

@@ -165,6 +165,8 @@ class Run:
 
     def evaluate(self, data: Any = None, **options: Any) -> dict[str, Any]:
         """Scores on `data`. Without it, `metrics` measured again on the run's own test rows."""
+        if data is None and options.pop("weight", None) is not None:
+            raise PgmudaError("`weight` describes `data`, so give it too")
         if data is not None:
             return measure_fresh(self.trained, self.read(data, **options))
         return self.metrics | measure(

@@ -18,6 +18,7 @@ from pgmuda.api.train import train_on
 from pgmuda.data.dataset import Column, Dataset, Exam, Rows
 from pgmuda.data.request import Request
 from pgmuda.data.split import MAX_HELD_OUT, draw
+from pgmuda.data.tabular.holdout import choose_held
 from pgmuda.errors import DataError, TrainingError
 from pgmuda.objective.spec import Spec
 from pgmuda.training.trained import Trained
@@ -43,23 +44,33 @@ def validate(
         trained = _fit(spec, dataset, reversed_rows(trained, kept), seed, device)
     predicted = point(trained, label, estimate(trained, _unlabelled(held))[label])
     weights = importance_weights(spec.model, kept, held) if method == "weighted" else None
+    if held.weight is not None:
+        weights = held.weight if weights is None else weights * held.weight
     return float(np.average(row_scores(answers, predicted, kind), weights=weights))
 
 
 def hold_out(rows: Rows, label: str) -> tuple[Rows, Rows]:
-    """The rest, and a fixed share of each source domain's rows that have `label`."""
+    """The rest, and a fixed share of each source domain's rows that have `label`.
+
+    Where the test rows were held out by group or by time, so are these.
+    """
     available = rows.known[label] & ~rows.target
     share = min(HELD_SHARE, MAX_HELD_OUT / max(1, int(available.sum())))
     held = np.zeros_like(available)
-    for domain in np.unique(rows.domain[available]):
-        own = available & (rows.domain == domain)
-        held |= draw(own, int(share * own.sum()), seed=3)
+    if rows.units:
+        values = rows.values[label][:]
+        strata = [rows.domain, values] if values.dtype.kind == "i" else [rows.domain]
+        held = choose_held(available, int(share * available.sum()), strata, rows.units)
+    else:
+        for domain in np.unique(rows.domain[available]):
+            own = available & (rows.domain == domain)
+            held |= draw(own, int(share * own.sum()), seed=3)
     if not held.any():
         raise DataError(
             f"no source domain has {1 / HELD_SHARE:.0f} labelled rows, so none can be held out "
             "to score a trial; label more rows"
         )
-    return _some(rows, ~held), _some(rows, held)
+    return _some(rows, ~held), _some(rows, held & available)
 
 
 def reversed_rows(trained: Trained, rows: Rows) -> Rows:
@@ -70,7 +81,9 @@ def reversed_rows(trained: Trained, rows: Rows) -> Rows:
         guess = _likeliest(trained.spec.model.variables[label].type.kind, found.mean)
         values[label] = blind.values[label][:].copy()
         values[label][rows.target] = guess[rows.target]
-    return Rows(values, dict.fromkeys(rows.known, rows.target), rows.domain, ~rows.target)
+    # The guessed labels have the class weights in them already.
+    known = dict.fromkeys(rows.known, rows.target)
+    return Rows(values, known, rows.domain, ~rows.target, rows.weight)
 
 
 @frozen(eq=False)
@@ -107,7 +120,7 @@ def _unlabelled(rows: Rows) -> Rows:
     first = np.zeros(len(rows), np.int64)
     placeholders = {label: rows.values[label][first] for label in rows.known}
     known = dict.fromkeys(rows.known, np.zeros(len(rows), bool))
-    return evolve(rows, values={**rows.values, **placeholders}, known=known)
+    return Rows({**rows.values, **placeholders}, known, rows.domain, rows.target)
 
 
 def _fit(spec: Spec, dataset: Dataset, rows: Rows, seed: int, device: str | None) -> Trained:

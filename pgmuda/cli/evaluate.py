@@ -22,18 +22,27 @@ def evaluate(
     run: Run,
     request: Request,
     as_domain: AsDomain = None,
+    weight: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL", help="The rows' weights. Default: the run's, if --data has it."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Score a run on labelled data, or again on its own test rows."""
+    from attrs import evolve
+
     from pgmuda.cli.tables import print_scores
 
     manifest = run.trained.manifest
     if request.data is None:
-        if as_domain is not None:
-            raise PgmudaError("--as-domain describes --data, so give it too")
+        for flag, value in (("--as-domain", as_domain), ("--weight", weight)):
+            if value is not None:
+                raise PgmudaError(f"{flag} describes --data, so give it too")
         metrics, targets = run.evaluate(data_dir=request.data_dir), manifest.codec.targets
     else:
-        fresh = read_and_tell(run, request, as_domain)
+        fresh = read_and_tell(run, evolve(request, weight=weight), as_domain)
         if any(path.resolve() in manifest.files for path in fresh.origin.files):
             tell(
                 "The run was trained on this file, so its source scores are training scores. "

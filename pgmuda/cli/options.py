@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -118,6 +119,18 @@ def data_request(
     holdout: Annotated[
         float, _data("--holdout", "SHARE", "Of a file's source rows, to score and not train on.")
     ] = 0.1,
+    holdout_group: Annotated[
+        str | None, _data("--holdout-group", "COL", "Hold out whole groups, such as patients.")
+    ] = None,
+    holdout_time: Annotated[
+        str | None, _data("--holdout-time", "COL", "Hold out the latest rows.")
+    ] = None,
+    weight: Annotated[
+        str | None, _data("--weight", "COL", "How many rows each row counts as.")
+    ] = None,
+    class_weight: Annotated[
+        list[str] | None, _data("--class-weight", "balanced|A=W,...", "Weights for training.")
+    ] = None,
     target_labels: Annotated[
         int, _data("--target-labels", "N", "Train on N target rows' labels; don't score them.")
     ] = 0,
@@ -144,7 +157,27 @@ def data_request(
         target_labels=target_labels,
         joint=joint,
         holdout=holdout,
+        holdout_group=holdout_group,
+        holdout_time=holdout_time,
+        weight=weight,
+        class_weight=_class_weight(class_weight),
     )
+
+
+def _class_weight(values: list[str] | None) -> str | dict[str, str] | None:
+    """A class's own name may hold commas and equals signs, as `<=50K` does."""
+    if not values:
+        return None
+    written = ",".join(values)
+    parts = [
+        part.rpartition("=") for part in re.sub(r"(=[-+.\deE ]*),", "\\1\n", written).split("\n")
+    ]
+    if not all(name for name, _, _ in parts):
+        return written
+    weights = {name.strip(): weight for name, _, weight in parts}
+    if len(weights) < len(parts):
+        raise PgmudaError("--class-weight names a class twice; drop one")
+    return weights
 
 
 def new_data_request(

@@ -111,6 +111,7 @@ class Codec:
     """The number of columns of each array, whose columns have no names to match."""
     encoding: str | None = field(default=None, eq=False)
     """The one that the user named for the training data."""
+    weight_column: str | None = None
 
     @property
     def image_shape(self) -> tuple[int, ...] | None:

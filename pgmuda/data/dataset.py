@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 UNKNOWN_DOMAIN = "unknown"
 """The name of domain -1."""
 
+Weights = NDArray[np.float64]
+
 
 class Column(Protocol):
     """An array of rows, in memory or read from disk as it is indexed."""
@@ -25,6 +27,19 @@ class Column(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
     def __getitem__(self, rows: Any, /) -> NDArray[Any]: ...
+
+
+@frozen(eq=False)
+class Units:
+    """What is held out together: the rows of a group, or of a time."""
+
+    place: NDArray[np.int64]
+    """Each row's group, or its time's rank. Target rows have -1."""
+    ordered: bool
+    """Whether they are times."""
+
+    def take(self, index: NDArray[Any]) -> Units:
+        return Units(self.place[index], self.ordered)
 
 
 @frozen(eq=False)
@@ -39,15 +54,31 @@ class Rows:
     domain: NDArray[np.int64]
     """Positions in the codec's domains. Zeros for data without domains."""
     target: NDArray[np.bool_]
+    weight: Weights | None = None
+    """For training rows, how many rows each counts as. All are above 0, and None means 1."""
+    class_weights: Mapping[str, Weights] = field(factory=dict)
+    """By label, each class's factor on the weight of the rows that are known to have it."""
+    units: Units | None = None
 
     def __len__(self) -> int:
         return len(self.domain)
+
+    def training_weight(self) -> Weights | None:
+        """Each row's own weight times its class's. None if there are neither."""
+        weight = self.weight
+        for label, by_class in self.class_weights.items():
+            factor = np.where(self.known[label], by_class[self.values[label][:]], 1)
+            weight = factor if weight is None else weight * factor
+        return weight
 
     def take(self, index: NDArray[Any]) -> Rows:
         """Some rows, in memory."""
         values = {name: column[index] for name, column in self.values.items()}
         known = {name: mask[index] for name, mask in self.known.items()}
-        return Rows(values, known, self.domain[index], self.target[index])
+        weight = None if self.weight is None else self.weight[index]
+        units = self.units and self.units.take(index)
+        sides = self.domain[index], self.target[index]
+        return Rows(values, known, *sides, weight, self.class_weights, units)
 
     def uneven_domains(self, name: str) -> NDArray[np.int64]:
         """The domains within which a variable has more than one value."""
@@ -89,6 +120,8 @@ class Exam:
     cells: Callable[[str], dict[str, NDArray[Any]]] | None = None
     """A variable's columns as they were read, before any filling, clipping or scaling.
     Numbers have NaN for a blank, and categories None."""
+    weight: Weights | None = None
+    """How many rows each counts as in the scores, which may be 0. None means 1."""
 
 
 @frozen(eq=False)

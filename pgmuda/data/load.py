@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from attrs import evolve
+
 from pgmuda.data import named, tabular
 from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.origin import DataWarning, Fresh
 from pgmuda.data.request import Request
+from pgmuda.data.tabular.weighing import describe_weights, with_class_weights
 from pgmuda.graph.schema import NAMED_SETS, Slot
 
 __all__ = ["DataWarning", "Fresh", "Request", "canonical_name", "load", "reload"]
@@ -26,8 +29,11 @@ def load(request: Request, slots: Sequence[Slot], codec: Codec | None = None) ->
     With a run's stored `codec` nothing is fitted, so the rows come out as that run saw them.
     """
     if name := canonical_name(request.data):
-        return named.load(name, request, slots)
-    return tabular.load(request, slots, codec)
+        dataset = named.load(name, request, slots)
+    else:
+        dataset = tabular.load(request, slots, codec)
+    dataset = with_class_weights(dataset, request)
+    return evolve(dataset, summary=(*dataset.summary, *describe_weights(dataset, request)))
 
 
 def reload(request: Request, codec: Codec) -> Fresh:

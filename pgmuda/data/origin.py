@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import ArrayLike, NDArray
 
-from pgmuda.data.dataset import UNKNOWN_DOMAIN, Exam
+from pgmuda.data.dataset import UNKNOWN_DOMAIN, Exam, Weights
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -44,6 +44,8 @@ class Fresh:
     origin: Origin
     notes: tuple[str, ...] = ()
     """What the summary warns of: unseen categories, and values far outside the training range."""
+    read_weights: Callable[[], Weights | None] = lambda: None
+    """Only scores need the rows' weights, so a fault in them doesn't stop a prediction."""
 
     @property
     def targets(self) -> tuple[str, ...]:

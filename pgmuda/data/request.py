@@ -8,6 +8,9 @@ from attrs import field, frozen
 
 from pgmuda.errors import DataError
 
+HEAVIEST = 1e15
+"""Sums of larger weights could overflow single precision."""
+
 
 def _names(names: str | int | Iterable[Any]) -> tuple[str, ...]:
     several = isinstance(names, Iterable) and not isinstance(names, str)
@@ -16,6 +19,28 @@ def _names(names: str | int | Iterable[Any]) -> tuple[str, ...]:
 
 def _bindings(bind: Mapping[str, str | Iterable[str]]) -> Mapping[str, tuple[str, ...]]:
     return {variable: _names(columns) for variable, columns in bind.items()}
+
+
+def _class_weights(given: Any) -> str | Mapping[str, float] | None:
+    if given is None or (isinstance(given, str) and given == "balanced"):
+        return given
+    if not isinstance(given, Mapping):
+        raise DataError(
+            f"class weights are `balanced`, or a number for each of some classes, not `{given}`; "
+            "write --class-weight ill=5,well=1 (class_weight={'ill': 5, 'well': 1})"
+        )
+    weights = {}
+    for name, written in given.items():
+        try:
+            weights[str(name)] = weight = float(written)
+        except (TypeError, ValueError):
+            weight = 0
+        if not 0 < weight <= HEAVIEST:
+            raise DataError(
+                f"the class `{name}` is given the weight `{written}`, but a class's weight is a "
+                f"number above 0 and up to {HEAVIEST:g}"
+            )
+    return weights
 
 
 @frozen(eq=False)
@@ -43,8 +68,18 @@ class Request:
     """Set labelled target rows aside as `Dataset.validation`."""
     encoding: str | None = None
     """Of text files, by Python's name for it, such as "cp1250"."""
+    weight: str | None = None
+    """The column that says how many rows each row counts as."""
+    class_weight: str | Mapping[str, float] | None = field(default=None, converter=_class_weights)
+    """"balanced", or by class. A class that is not named has 1."""
+    holdout_group: str | None = None
+    """Rows that share a value of this column are held out together."""
+    holdout_time: str | None = None
+    """The rows that are latest by this column are held out."""
 
     def __attrs_post_init__(self) -> None:
+        if self.holdout_group is not None and self.holdout_time is not None:
+            raise DataError("rows are held out by --holdout-group or by --holdout-time; drop one")
         if self.decimal not in (None, ".", ","):
             raise DataError(f"the decimal mark must be `.` or `,`, not `{self.decimal}`")
         try:

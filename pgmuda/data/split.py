@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from numpy.typing import NDArray
 
 from pgmuda.data.codec import Codec, Coding
-from pgmuda.data.dataset import Column, Dataset, Exam, Rows
+from pgmuda.data.dataset import Column, Dataset, Exam, Rows, Units, Weights
 from pgmuda.data.request import Request
 from pgmuda.errors import DataError
 from pgmuda.graph.schema import Schema, Slot, Type
@@ -86,6 +86,8 @@ class Encoded:
     """As in `Exam`, for the labels that the data has."""
     cells: Callable[[str, Index], Sequence[NDArray[Any]]]
     """For some rows, each field of a variable as it was read."""
+    weight: Weights | None = None
+    units: Units | None = None
 
     def rows(self, members: Index, domain: Index, target: Mask, visible: Mask) -> Rows:
         values: dict[str, Any] = dict(self.features(members))
@@ -110,13 +112,20 @@ class Encoded:
         def cells(name: str) -> dict[str, NDArray[Any]]:
             return dict(zip(self.codec.columns(name), self.cells(name, members), strict=True))
 
-        return Exam(rows, answers, positions=members, cells=cells)
+        return Exam(rows, answers, positions=members, cells=cells, weight=self._weight(members))
+
+    def _weight(self, members: Index) -> Weights | None:
+        """None where each of these rows counts once."""
+        uneven = self.weight is not None and (self.weight[members] != 1).any()
+        return self.weight[members] if self.weight is not None and uneven else None
 
     def dataset(self, split: Split, slots: Sequence[Slot], summary: Sequence[str]) -> Dataset:
         # One shuffle of all rows leaves no two domains aligned by their order in the file.
         order = np.random.default_rng(0).permutation(np.flatnonzero(split.train))
         order = order[np.argsort(split.domain[order], kind="stable")]
         train = self.rows(order, split.domain, split.target, split.visible)
+        units = self.units and self.units.take(order)
+        train = evolve(train, weight=self._weight(order), units=units)
 
         def exam(mask: Mask) -> Exam:
             return self.exam(np.flatnonzero(mask), split.domain, split.target)
@@ -124,7 +133,7 @@ class Encoded:
         validation = None if split.validation is None else exam(split.validation)
         types = {name: coding.type for name, coding in self.codec.codings.items()}
         types |= {slot.name: self._domain_type(slot) for slot in slots if slot.role == "domain"}
-        schema = Schema(self.codec.name, types, tuple(train.streams()))
+        schema = Schema(self.codec.name, types, tuple(train.streams()), train.weight is not None)
         lines = (*summary, *split.notes)
         return Dataset(train, exam(split.test), self.codec, schema, lines, validation, tuple(slots))
 

@@ -66,3 +66,11 @@ class Schema:
     """By the spec's variable names, the domain included."""
     streams: tuple[Stream, ...] = ()
     """Those that hold rows. Empty means a labelled source and an unlabelled target."""
+    row_weights: bool = False
+    """Whether the training rows have weights."""
+    class_weights: tuple[str, ...] = ()
+    """The labels whose classes have weights."""
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.row_weights or bool(self.class_weights)

@@ -24,14 +24,14 @@ class Batch:
     """Each row's position in the data."""
     streams: Mapping[str, slice]
     """The blocks of each stream."""
-    sizes: Mapping[str, int]
-    """How many rows each stream has in the whole data."""
+    sizes: Mapping[str, float]
+    """How many rows each stream has in the whole data, counting each by its weight."""
     mass: Tensor
     """`(blocks, 1)`: how many rows of the data each block stands for."""
     known: Mapping[str, Tensor]
     """For each label, where it is observed."""
     group_size: Tensor
-    total: int
+    total: float
     progress: Tensor
     """The share of training that is done."""
     selections: dict[tuple[str, ...], "Rows"] = field(default_factory=dict, repr=False)

@@ -36,6 +36,16 @@ def take_stored_sizes(module: nn.Module, state: Mapping[str, Tensor], prefix: st
             setattr(module, name, torch.empty_like(stored, device=buffer.device))
 
 
+def take_if_stored(name: str) -> Any:
+    """A hook for a buffer that is None, and is not saved, unless a fit gives it a value."""
+
+    def take(module: nn.Module, state: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
+        stored, device = state.get(prefix + name), next(module.buffers()).device
+        setattr(module, name, None if stored is None else torch.empty_like(stored, device=device))
+
+    return take
+
+
 def as_array(tensor: Tensor) -> Array:
     return tensor.cpu().numpy()
 

@@ -1,7 +1,7 @@
 """The smooth members of a stack: a penalised linear model, and kernel ridge regression."""
 
 import warnings
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pgmuda.runtime.fitted import Array, Fitted, call_on_array
 from pgmuda.runtime.neighbours import neighbourhoods, squared_distances
+from pgmuda.runtime.weighted import cut, mean_of_all, mean_over, variance_over
 
 FOLDS = 5
 ABSENT_LOGIT = -30.0
@@ -21,39 +22,57 @@ KERNEL_PENALTIES = tuple(np.logspace(-4, 2, 13))
 KERNEL_CENTRES = 600
 
 
+class Trial(NamedTuple):
+    """The rows that cross-validation uses, with a mask for each fold."""
+
+    rows: Array
+    labels: Array
+    weights: Array | None
+    folds: list[Array]
+
+
+def deal_folds(labels: Array, by_class: bool, kin: Array | None = None) -> list[Array]:
+    """Masks. Dealing the rows out in order of class spreads a rare class over them.
+
+    Rows of the same `kin` share a fold, if there are enough groups to fill the folds.
+    """
+    if kin is not None and len(np.unique(kin)) >= FOLDS:
+        _, first, group = np.unique(kin, return_index=True, return_inverse=True)
+        return [held[group] for held in deal_folds(labels[first], by_class)]
+    places = np.arange(len(labels))
+    order = np.argsort(labels, kind="stable") if by_class else places
+    return [np.isin(places, order[fold::FOLDS]) for fold in range(FOLDS)]
+
+
 class Learner(Fitted):
     """Maps `(N, columns)` doubles to class probabilities, or with no `classes` to means.
 
-    Labels are `(N,)` positions of classes, or `(N, outputs)` numbers.
+    Labels are `(N,)` positions of classes, or `(N, outputs)` numbers. A row of weight 2
+    counts as two rows.
     """
 
     def __init__(self, classes: int, *buffers: str) -> None:
         super().__init__(*buffers)
         self.classes = classes
 
-    def fit(self, rows: Array, labels: Array) -> None:
+    def fit(self, rows: Array, labels: Array, weights: Array | None = None) -> None:
         raise NotImplementedError
 
-    def fit_and_validate(self, rows: Array, labels: Array, trial: int) -> Array:
-        """Fit to all rows, and predict each of the first `trial` from a fit that lacked it."""
-        held_out = self.cross_validate(rows[:trial], labels[:trial], self.fit)
-        self.fit(rows, labels)
+    def fit_and_validate(
+        self, rows: Array, labels: Array, weights: Array | None, trial: Trial
+    ) -> Array:
+        """Fit to all rows, and predict each row of `trial` from a fit that lacked it."""
+        held_out = self.cross_validate(trial)
+        self.fit(rows, labels, weights)
         return held_out
 
-    def cross_validate(
-        self, rows: Array, labels: Array, fit: Callable[[Array, Array], None]
-    ) -> Array:
+    def cross_validate(self, trial: Trial) -> Array:
+        rows, labels, weights, folds = trial
         held_out = np.empty((len(rows), self.classes or labels.shape[1]))
-        for held in self.folds(labels):
-            fit(rows[~held], labels[~held])
+        for held in folds:
+            self.fit(rows[~held], labels[~held], cut(weights, ~held))
             held_out[held] = call_on_array(self, rows[held])
         return held_out
-
-    def folds(self, labels: Array) -> list[Array]:
-        """Masks. Dealing the rows out in order of class spreads a rare class over them."""
-        places = np.arange(len(labels))
-        order = np.argsort(labels, kind="stable") if self.classes else places
-        return [np.isin(places, order[fold::FOLDS]) for fold in range(FOLDS)]
 
     def finished(self, scores: Tensor) -> Tensor:
         return scores.softmax(-1) if self.classes else scores
@@ -69,12 +88,12 @@ class LinearLearner(Learner):
     def forward(self, rows: Tensor) -> Tensor:
         return self.finished(rows @ self.weight + self.bias)
 
-    def fit(self, rows: Array, labels: Array) -> None:
+    def fit(self, rows: Array, labels: Array, weights: Array | None = None) -> None:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression, RidgeCV
 
         if not self.classes:
-            ridge = RidgeCV(RIDGE_PENALTIES).fit(rows, labels)
+            ridge = RidgeCV(RIDGE_PENALTIES).fit(rows, labels, weights)
             self.keep(weight=np.atleast_2d(ridge.coef_).T, bias=np.atleast_1d(ridge.intercept_))
             return
         present, weight = np.unique(labels), np.zeros((rows.shape[1], self.classes))
@@ -83,23 +102,28 @@ class LinearLearner(Learner):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", ConvergenceWarning)
                 warnings.filterwarnings("ignore", "The number of unique classes")
-                model = LogisticRegression(C=self.inverse_penalty, max_iter=200).fit(rows, labels)
+                model = LogisticRegression(C=self.inverse_penalty, max_iter=200)
+                model.fit(rows, labels, weights)
             # With two classes there is one logit, which is the second class's.
             scored = present[-len(model.coef_) :]
             weight[:, scored], bias[scored] = model.coef_.T, model.intercept_
         self.keep(weight=weight, bias=bias)
 
-    def fit_and_validate(self, rows: Array, labels: Array, trial: int) -> Array:
+    def fit_and_validate(
+        self, rows: Array, labels: Array, weights: Array | None, trial: Trial
+    ) -> Array:
         if not self.classes:
-            return super().fit_and_validate(rows, labels, trial)
+            return super().fit_and_validate(rows, labels, weights, trial)
         tried: list[tuple[float, float, Array]] = []
         for self.inverse_penalty in INVERSE_PENALTIES:
-            held_out = self.cross_validate(rows[:trial], labels[:trial], self.fit)
-            tried.append((log_score(held_out, labels[:trial]), self.inverse_penalty, held_out))
+            held_out = self.cross_validate(trial)
+            tried.append(
+                (log_score(held_out, trial.labels, trial.weights), self.inverse_penalty, held_out)
+            )
             if len(tried) > 1 and tried[-1][0] < tried[-2][0]:
                 break
         _, self.inverse_penalty, held_out = max(tried, key=lambda one: one[0])
-        self.fit(rows, labels)
+        self.fit(rows, labels, weights)
         return held_out
 
 
@@ -117,21 +141,26 @@ class KernelLearner(Learner):
         squares = torch.cdist(rows, self.centres.double()).square()
         return self.finished((-squares / self.bandwidth).exp() @ self.weight + self.bias)
 
-    def fit_and_validate(self, rows: Array, labels: Array, trial: int) -> Array:
-        rows, labels = rows[:trial], labels[:trial]
+    def fit_and_validate(
+        self, rows: Array, labels: Array, weights: Array | None, trial: Trial
+    ) -> Array:
+        rows, labels, weights, folds = trial
         wanted = np.eye(self.classes)[labels] if self.classes else labels
         stored = rows[neighbourhoods(rows, KERNEL_CENTRES)].mean(1).astype(np.float32)
-        centres, folds = stored.astype(float), self.folds(labels)
+        centres = stored.astype(float)
         to_centres, among_centres = (squared_distances(one, centres) for one in (rows, centres))
-        widths = [share * max(rows.var(0).sum(), 1e-9) for share in BANDWIDTHS]
+        widths = [share * max(variance_over(rows, weights).sum(), 1e-9) for share in BANDWIDTHS]
         fits = [
-            kernel_ridge(np.exp(-to_centres / w), np.exp(-among_centres / w), wanted, folds)
+            kernel_ridge(
+                np.exp(-to_centres / w), np.exp(-among_centres / w), wanted, folds, weights
+            )
             for w in widths
         ]
-        best = int(np.argmin([np.square(held_out - wanted).mean() for *_, held_out in fits]))
+        errors = [mean_of_all(np.square(held_out - wanted), weights) for *_, held_out in fits]
+        best = int(np.argmin(errors))
         weight, bias, held_out = fits[best]
         if self.classes:
-            gain, offset = calibration(held_out, labels)
+            gain, offset = calibration(held_out, labels, weights)
             weight, bias = gain * weight, gain * bias + offset
             held_out = softmax(gain * held_out + offset)
         self.keep(centres=stored, bandwidth=widths[best], weight=weight, bias=bias)
@@ -139,19 +168,27 @@ class KernelLearner(Learner):
 
 
 def kernel_ridge(
-    kernel: Array, among_centres: Array, wanted: Array, folds: list[Array]
+    kernel: Array,
+    among_centres: Array,
+    wanted: Array,
+    folds: list[Array],
+    weights: Array | None = None,
 ) -> tuple[Array, Array, Array]:
     """The centres' weights, the bias and the held-out predictions, at the best penalty."""
     values, vectors = np.linalg.eigh(among_centres)
     useful = values > 1e-9 * values[-1]
     basis = vectors[:, useful] / np.sqrt(values[useful])
-    features, centred = (kernel - kernel.mean(0)) @ basis, wanted - wanted.mean(0)
+    usual, level = mean_over(kernel, weights), mean_over(wanted, weights)
+    counts = np.ones(len(kernel)) if weights is None else weights
+    # Rows that are scaled by the roots of their weights make it a plain ridge regression.
+    root = np.sqrt(counts)[:, None]
+    features, centred = (kernel - usual) @ basis * root, (wanted - level) * root
     variances, axes = np.linalg.eigh(features.T @ features)
     features = features @ axes
     squares, products, errors = features**2, features.T @ centred, []
     for penalty in KERNEL_PENALTIES:
         inverse = 1 / (variances.clip(0) + penalty)
-        leverage = squares @ inverse + 1 / len(kernel)
+        leverage = squares @ inverse + counts / counts.sum()
         misses = centred - features @ (products * inverse[:, None])
         errors.append(np.square(misses / (1 - leverage)[:, None]).mean())
     gram = np.diag(variances.clip(0) + KERNEL_PENALTIES[np.argmin(errors)])
@@ -161,21 +198,24 @@ def kernel_ridge(
         own = features[held]
         held_out[held] = own @ np.linalg.solve(gram - own.T @ own, products - own.T @ centred[held])
     weight = basis @ (axes @ np.linalg.solve(gram, products))
-    return weight, wanted.mean(0) - kernel.mean(0) @ weight, held_out + wanted.mean(0)
+    return weight, level - usual @ weight, held_out / root + level
 
 
-def calibration(scores: Array, labels: Array) -> tuple[float, Array]:
+def calibration(scores: Array, labels: Array, weights: Array | None = None) -> tuple[float, Array]:
     """The gain and the classes' offsets under which a softmax of `scores` fits best."""
     from scipy.optimize import minimize
 
     truth = np.eye(scores.shape[1])[labels]
+    counts = np.ones(len(labels)) if weights is None else weights
     # A weak Gaussian prior keeps them finite where the classes can be separated.
     precision = np.r_[0.01, np.ones(scores.shape[1])]
 
     def loss(point: Array) -> tuple[float, Array]:
         chances = softmax(point[0] * scores + point[1:])
-        slope = np.r_[((chances - truth) * scores).sum(), (chances - truth).sum(0)]
-        value = -np.log((chances * truth).sum(1) + 1e-300).sum() + precision @ point**2 / 2
+        misses = (chances - truth) * counts[:, None]
+        slope = np.r_[(misses * scores).sum(), misses.sum(0)]
+        logs = np.log((chances * truth).sum(1) + 1e-300)
+        value = -(logs * counts).sum() + precision @ point**2 / 2
         return value, slope + precision * point
 
     found = minimize(loss, np.r_[3.0, np.zeros(scores.shape[1])], jac=True, method="L-BFGS-B").x
@@ -190,6 +230,6 @@ def normalized(weights: Array) -> Array:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def log_score(chances: Array, labels: Array) -> float:
+def log_score(chances: Array, labels: Array, weights: Array | None = None) -> float:
     """With a floor, so that one confident mistake cannot decide."""
-    return float(np.log(chances[np.arange(len(labels)), labels] + 1e-4).mean())
+    return mean_of_all(np.log(chances[np.arange(len(labels)), labels] + 1e-4), weights)

@@ -112,7 +112,7 @@ class Mixture(nn.Module):
         return survey[self.child][chosen], survey[self.name][chosen]
 
     def _weights(self, found: Clustering, survey: Any) -> list[Tensor]:
-        sampled = 1 if self.grouped else len(found.points) / len(survey.store)
+        sampled = 1 if self.grouped else len(found.points) / survey.store.total
         posterior = found.prior.posterior(found.counts / sampled)
         values = {
             "logits": posterior[0].log(),

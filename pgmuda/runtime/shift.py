@@ -8,11 +8,12 @@ from torch import Tensor
 
 from pgmuda.runtime.coverage import Coverage
 from pgmuda.runtime.drift import follow_clusters
-from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array
+from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array, take_if_stored
 from pgmuda.runtime.instruments import Correction, Prototypes, Trends, logistic
 from pgmuda.runtime.learners import normalized
 from pgmuda.runtime.neighbours import neighbour_agreement
 from pgmuda.runtime.stack import Stack
+from pgmuda.runtime.weighted import as_weighted, cut, relative
 
 SHIFT_ROWS = 2000
 """A domain's shift is inferred from at most this many of its rows."""
@@ -62,10 +63,15 @@ class Shift(Fitted):
 
     `kinds` says what may differ: "shares", "columns" and "drift". Everything is inferred once
     for a domain, from its inputs alone. After that a row's result depends on no other row.
+
+    Class weights tilt the stack's probabilities on purpose. Domains are compared without them,
+    or the tilt would pass for a change of shares and be undone.
     """
 
     def __init__(self, *kinds: str, stack: Stack, domains: int) -> None:
         super().__init__("shares", "agreement")
+        self.register_buffer("class_weights", None)
+        self.register_load_state_dict_pre_hook(take_if_stored("class_weights"))
         self.kinds, self.stack, self.domains = kinds, stack, domains
         self.source = Prototypes() if stack.classes else Trends()
         self.coverage, self.known = Coverage(), Tables()
@@ -96,6 +102,8 @@ class Shift(Fitted):
         distances = torch.cdist(restored, tables.landmarks.double())
         distances = distances.masked_fill(tables.domain != domain.unsqueeze(1), torch.inf)
         clustered = tables.chances[distances.topk(3, largest=False).indices].mean(1)
+        if self.class_weights is not None:
+            clustered = torch.nn.functional.normalize(clustered * self.class_weights, p=1, dim=-1)
         return torch.lerp(guesses, clustered, tables.drift[domain].unsqueeze(1))
 
     def review(self, survey: Any) -> None:
@@ -103,13 +111,19 @@ class Shift(Fitted):
             return
         self.stack.review(survey)
         survey = survey.whole()
-        rows, labels = self.stack.labelled_rows(survey)
+        labelled = self.stack.sample(survey, survey.known(self.stack.label))
+        rows, labels = self.stack.rows_and_labels(labelled)
+        weights = relative(labelled.weights(by_class=False))
+        if (by_class := survey.class_weights(self.stack.label)) is not None:
+            self.class_weights = torch.tensor(by_class, device=self.shares.device)
         if self.stack.classes:
             agreement = neighbour_agreement(rows[:SHIFT_ROWS], labels[:SHIFT_ROWS])
-            shares = normalized(np.bincount(labels, minlength=self.stack.classes) + 1e-3)
+            shares = normalized(np.bincount(labels, weights, minlength=self.stack.classes) + 1e-3)
             self.keep(shares=shares, agreement=agreement)
         self.coverage.fit(rows)
-        rows, labels = rows[: 5 * SHIFT_ROWS], labels[: 5 * SHIFT_ROWS]
+        first = slice(5 * SHIFT_ROWS)
+        chosen = as_weighted(cut(weights, first))
+        rows, labels = rows[first][chosen], labels[first][chosen]
         self.source.fit(rows, labels, as_array(self.stack.binary), self.stack.seed)
         sources = set(as_array(survey.group[~survey.target]).tolist())
         self._infer(self.known, survey, [None if d in sources else d for d in range(self.domains)])
@@ -119,13 +133,20 @@ class Shift(Fitted):
         self._later = [Tables().to(self.shares.device)]
         self._infer(self._later[0], survey, list(range(self.domains, int(survey.group.max()) + 1)))
 
+    def untilted(self, chances: Array) -> Array:
+        """Class probabilities as they would be without class weights."""
+        if self.class_weights is None:
+            return chances
+        return normalized(chances / as_array(self.class_weights))
+
     def _infer(self, tables: Tables, survey: Any, groups: list[int | None]) -> None:
         """None stands for a domain that is left as it is."""
         found, clusters = [], []
         for place, group in enumerate(groups):
             among = survey.group == (-2 if group is None else group)
             own = self.stack.sample(survey, among, SHIFT_ROWS)
-            findings, followed = self._findings(self.stack.rows_of(own))
+            weights = relative(own.weights(by_class=False))
+            findings, followed = self._findings(self.stack.rows_of(own), weights)
             found.append(findings)
             if followed:
                 landmarks, chances = followed
@@ -133,32 +154,36 @@ class Shift(Fitted):
                 clusters.append(Clusters(owner, landmarks.astype(np.float32), chances))
         tables.fill(found, clusters)
 
-    def _findings(self, rows: Array) -> tuple[Findings, tuple[Array, Array] | None]:
+    def _findings(
+        self, rows: Array, weights: Array | None
+    ) -> tuple[Findings, tuple[Array, Array] | None]:
         zeros, odds = np.zeros(rows.shape[1]), np.ones((2, self.stack.width))
         correction = Correction(0.0, zeros, zeros + 1)
         if len(rows) < FEWEST_SHIFT_ROWS:
             return Findings(*correction, odds, 0.0), None
-        if "columns" in self.kinds and (fitted := self.source.correction(rows)).chance:
-            correction = fitted
+        if "columns" in self.kinds:
+            fitted = self.source.correction(rows[as_weighted(weights)])
+            correction = fitted if fitted.chance else correction
         if not self.stack.classes:
             return Findings(*correction, odds, 0.0), None
         both = (rows, (rows - correction.offset) / correction.gain)
-        chances = [call_on_array(self.stack.mix, one) for one in both]
+        chances = [self.untilted(call_on_array(self.stack.mix, one)) for one in both]
         covered = [self.coverage.covers(one) for one in both]
         if "shares" in self.kinds:
-            odds = np.stack(list(map(self._odds, chances, covered)))
+            odds = np.stack(list(map(self._odds, chances, covered, [weights] * 2)))
         drift = correction.chance * ("drift" in self.kinds)
         drift *= logistic((float(self.agreement) - CLUSTERED) / DRIFT_DOUBT)
         if drift:
             drift *= logistic((self.coverage.separation(both[1]) - SEPARATED) / DRIFT_DOUBT)
         shares = as_array(self.shares)
-        followed = follow_clusters(both[1], np.mean(chances, 0), shares) if drift else None
+        followed = follow_clusters(both[1], np.mean(chances, 0), shares, weights) if drift else None
         return Findings(*correction, odds, drift), followed
 
-    def _odds(self, chances: Array, covered: Array) -> Array:
+    def _odds(self, chances: Array, covered: Array, weights: Array | None) -> Array:
         """One step of EM for the shares, on the rows that the source covers.
 
         Further steps are right if only the shares changed, but on real tables they run away.
         """
         shares = as_array(self.shares)
+        chances = chances if weights is None else chances * weights[:, None]
         return normalized(chances[covered].sum(0) + SHARE_PRIOR_ROWS * shares) / shares

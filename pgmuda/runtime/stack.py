@@ -15,6 +15,8 @@ from pgmuda.runtime.learners import (
     KernelLearner,
     Learner,
     LinearLearner,
+    Trial,
+    deal_folds,
     log_score,
     normalized,
     softmax,
@@ -22,6 +24,7 @@ from pgmuda.runtime.learners import (
 from pgmuda.runtime.network import join_features
 from pgmuda.runtime.spaces import Classes, Space
 from pgmuda.runtime.trees import BoostedLinear, BoostedTrees
+from pgmuda.runtime.weighted import cut, mean_over, quantile_over, relative, variance_over
 
 FITTED_ROWS = 100_000
 FITTED_VALUES = 20_000_000
@@ -56,40 +59,57 @@ class Mix(Fitted):
         line = guesses[..., self.linear]
         return line + (mean - line).clamp(-self.reach, self.reach)
 
-    def fit(self, rows: Array, labels: Array) -> None:
+    def fit(
+        self, rows: Array, labels: Array, counts: Array | None = None, kin: Array | None = None
+    ) -> None:
+        """`counts` are the rows' weights. Rows of the same `kin` are held out together."""
         from scipy.optimize import minimize_scalar
 
-        held_out = [one.fit_and_validate(rows, labels, VALIDATED_ROWS) for one in self._learners]
-        guesses, labels = np.stack(held_out, -1), labels[:VALIDATED_ROWS]
+        first = slice(VALIDATED_ROWS)
+        folds = deal_folds(labels[first], bool(self.classes), cut(kin, first))
+        trial = Trial(rows[first], labels[first], relative(cut(counts, first)), folds)
+        held_out = [
+            one.fit_and_validate(rows, labels, relative(counts), trial) for one in self._learners
+        ]
+        guesses, labels, counts = np.stack(held_out, -1), trial.labels, trial.weights
         if self.classes:
-            weights = likeliest_weights(guesses[np.arange(len(labels)), labels])
+            weights = likeliest_weights(guesses[np.arange(len(labels)), labels], counts)
             logs = np.log(guesses @ weights + LEAST_CHANCE)
             sharpened = minimize_scalar(
-                lambda power: -log_score(softmax(power * logs), labels), bounds=(0.5, 1.5)
+                lambda power: -log_score(softmax(power * logs), labels, counts), bounds=(0.5, 1.5)
             )
             self.keep(weights=weights, power=sharpened.x)
             return
-        weights = least_squares_weights(guesses - labels[..., None])
+        weights = least_squares_weights(guesses - labels[..., None], counts)
         # Residuals are seldom Normal, so the scale is the one whose 95% interval holds 95%.
-        widest = np.quantile(np.abs(guesses @ weights - labels), 0.95, axis=0, method="higher")
+        widest = upper_edge(np.abs(guesses @ weights - labels), 0.95, counts, "higher")
         self.keep(weights=weights, spread=np.maximum(widest / 1.96, 1e-3))
         if self.linear is not None:
             departures = np.abs(guesses @ weights - guesses[..., self.linear])
-            self.keep(reach=REACH * np.quantile(departures, 0.99, axis=0))
+            self.keep(reach=REACH * upper_edge(departures, 0.99, counts, "linear"))
 
 
-def likeliest_weights(chances: Array) -> Array:
+def upper_edge(values: Array, share: float, counts: Array | None, method: Any) -> Array:
+    if counts is None:
+        return np.asarray(np.quantile(values, share, axis=0, method=method))
+    return quantile_over(values, share, counts)
+
+
+def likeliest_weights(chances: Array, counts: Array | None = None) -> Array:
     """By EM, from each learner's chance of each row's true class."""
     weights = np.ones(chances.shape[1])
     for _ in range(100):
-        weights = normalized(normalized((chances + 1e-4) * weights).mean(0) + EVEN_PRIOR)
+        taken = mean_over(normalized((chances + 1e-4) * weights), counts)
+        weights = normalized(taken + EVEN_PRIOR)
     return weights
 
 
-def least_squares_weights(errors: Array) -> Array:
+def least_squares_weights(errors: Array, counts: Array | None = None) -> Array:
     """The mode on the simplex, under Normal errors of unknown scale and a Dirichlet(2) prior."""
     from scipy.optimize import minimize
 
+    if counts is not None:
+        errors = (errors.T * np.sqrt(counts / counts.mean())).T
     flat = errors.reshape(-1, errors.shape[-1])
     products = flat.T @ flat / len(flat) + 1e-12
 
@@ -159,16 +179,19 @@ class Stack(Fitted):
         survey = survey.whole()
         if (count := int(survey.known(self.label).sum())) < FEWEST_LABELS:
             raise ValueError(f"`stack` needs {FEWEST_LABELS} or more labelled rows, not {count}")
-        rows = self.rows_of(self.sample(survey, survey.group >= 0))
+        every = self.sample(survey, survey.group >= 0)
+        rows, counts = self.rows_of(every), every.weights()
         lowest, highest = rows.min(0), rows.max(0)
         binary = ((rows == lowest) | (rows == highest)).all(0)
         # An indicator is left at 0 and 1. Scaled up, a rare one would dominate every distance.
-        scale = np.where(binary, highest - lowest, rows.std(0))
-        self.keep(centre=rows.mean(0), scale=np.where(scale > 0, scale, 1), binary=binary)
-        self.mix.fit(*self.labelled_rows(survey))
-
-    def labelled_rows(self, survey: Any) -> tuple[Array, Array]:
+        scale = np.where(binary, highest - lowest, np.sqrt(variance_over(rows, counts)))
+        self.keep(
+            centre=mean_over(rows, counts), scale=np.where(scale > 0, scale, 1), binary=binary
+        )
         labelled = self.sample(survey, survey.known(self.label))
+        self.mix.fit(*self.rows_and_labels(labelled), labelled.weights(), labelled.kin())
+
+    def rows_and_labels(self, labelled: Any) -> tuple[Array, Array]:
         labels = as_array(labelled[self.label])
         return self.rows_of(labelled), labels if self.classes else labels.astype(float)
 

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pgmuda.runtime import Belief, Draws, Pool
+from pgmuda.runtime.weighted import cut
 from pgmuda.training.compiled import Module
 from pgmuda.training.devices import tuned
 from pgmuda.training.memory import enough_memory
@@ -68,6 +70,9 @@ class Survey:
 
     `survey[name]` is a variable's data (a label holds a placeholder where it is not `known`), or
     else its mean under the guide (probabilities, for a class), with the labels hidden.
+
+    Where rows have weights, training hands over rows that are already repeated by weight. Only
+    `whole` has each row once, and whoever asks for it must apply `weights`.
     """
 
     def __init__(self, module: Module, store: Store, index: Tensor, progress: float = 1.0) -> None:
@@ -86,6 +91,19 @@ class Survey:
 
     def known(self, label: str) -> Tensor:
         return self.store.known[label][self.index]
+
+    def weights(self, by_class: bool = True) -> np.ndarray | None:
+        """The rows' own weights, times those of their classes if `by_class`. None if even."""
+        weight = self.store.weight if by_class else self.store.rows.weight
+        return cut(weight, self.index.cpu().numpy())
+
+    def class_weights(self, label: str) -> np.ndarray | None:
+        return self.store.rows.class_weights.get(label)
+
+    def kin(self) -> np.ndarray | None:
+        """Each row's group, where the rows of a group must be held out together."""
+        units = self.store.rows.units
+        return None if units is None or units.ordered else units.place[self.index.cpu().numpy()]
 
     def whole(self) -> "Survey":
         """Of all the rows, where this may be of a sample."""

@@ -88,6 +88,8 @@ class Manifest:
                 "data": schema.name,
                 "types": {name: [type_.kind, type_.shape] for name, type_ in schema.types.items()},
                 "streams": [[stream.target, sorted(stream.labels)] for stream in schema.streams],
+                "row_weights": schema.row_weights,
+                "class_weights": schema.class_weights,
                 "slots": [asdict(slot) for slot in self.slots],
                 "codec": self.codec.to_json(),
             },
@@ -111,7 +113,13 @@ class Manifest:
                 request = _with_paths(request, found)
             return cls(
                 stored["seed"],
-                Schema(stored["data"], types, streams),
+                Schema(
+                    stored["data"],
+                    types,
+                    streams,
+                    bool(stored.get("row_weights")),
+                    tuple(stored.get("class_weights", ())),
+                ),
                 Codec.from_json(stored["codec"]),
                 int(stored["rows"]),
                 stored["fingerprint"],
@@ -151,7 +159,9 @@ def _portable(request: Request) -> Request | None:
 
 def digest_of(rows: Rows) -> str:
     digest = hashlib.sha256()
-    for column in (*rows.values.values(), *rows.known.values(), rows.domain, rows.target):
+    columns = [*rows.values.values(), *rows.known.values(), rows.domain, rows.target]
+    uses = (rows.weight, *rows.class_weights.values(), rows.units.place if rows.units else None)
+    for column in columns + [one for one in uses if one is not None]:
         # Images that stream from disk are too many to read for this.
         content = column if isinstance(column, np.ndarray) else np.array(column.shape)
         digest.update(np.ascontiguousarray(content).data)

@@ -14,9 +14,16 @@ from pgmuda.runtime import Batch, Rows
 from pgmuda.training.ranks import Ranks
 from pgmuda.training.store import Store
 
+TICKS = 1 << 40
+"""A block's weight is cut into this many, so that a draw by weight is one of whole numbers."""
+
 
 class Sampler:
-    """Rows are drawn with replacement, so the generator's state is all that a resume needs."""
+    """Rows are drawn with replacement, so the generator's state is all that a resume needs.
+
+    Rows that have weights are drawn in proportion to them. So every term, batch norm and pool
+    sees the weighted data, and none has to know of weights.
+    """
 
     def __init__(
         self, store: Store, spec: Spec, streams: Collection[str], progress: Tensor
@@ -25,26 +32,33 @@ class Sampler:
         domain, split = store.rows.domain, _by_domain(spec)
         members = {stream_name(spec.model, s): rows for s, rows in store.rows.streams().items()}
         blocks = {
-            name: _split(members[name], domain) if split else [members[name]] for name in streams
+            name: split_by_domain(members[name], domain) if split else [members[name]]
+            for name in streams
         }
         every = [block for name in streams for block in blocks[name]]
         self.one_domain_each = all((domain[block] == domain[block[0]]).all() for block in every)
         self.members = store.tensor(np.concatenate(every))
-        self.lengths = store.tensor(np.array([[len(block)] for block in every]))
+        lengths, self.ends = [len(block) for block in every], None
+        if store.weight is not None:
+            ticks = [_ticks(store.weight[block]) for block in every]
+            lengths = [own.sum() for own in ticks]
+            self.ends = store.tensor(np.concatenate(ticks).cumsum())
+        self.lengths = store.tensor(np.array(lengths)[:, None])
         self.starts = self.lengths.cumsum(0) - self.lengths
         self.ranks = Ranks.current()
         self.per_block = math.ceil(
             min(spec.settings.batch, max(map(len, every))) / self.ranks.count
         )
-        self.sizes = {name: len(members[name]) for name in streams}
+        self.sizes = {name: store.count(members[name]) for name in streams}
 
         self.present = [len(blocks[name]) for name in streams]
         self.taken = [min(count, spec.settings.groups) for count in self.present]
         ends = zip(streams, self.taken, accumulate(self.taken), strict=True)
         self.streams = {name: slice(end - count, end) for name, count, end in ends}
         share = np.repeat(np.divide(self.present, self.taken), self.present)[:, None]
-        self.mass = (self.lengths * store.tensor(share)).to(store.group_sizes.dtype)
-        first = self.members[self.starts]
+        counts = np.array([[store.count(block)] for block in every])
+        self.mass = store.tensor(counts * share).to(store.group_sizes.dtype)
+        first = store.tensor(np.array([block[:1] for block in every]))
         self.known = {name: known[first] for name, known in store.known.items()}
         self.group_size = store.group_sizes[store.domain[first]]
         self.selections: dict[tuple[str, ...], Rows] = {}
@@ -54,7 +68,10 @@ class Sampler:
         starts = self.starts if chosen is None else self.starts[chosen]
         lengths = self.lengths if chosen is None else self.lengths[chosen]
         draws = torch.randint(1 << 62, (len(starts), self.per_block), device=starts.device)
-        return self.batch(self.members[starts + draws % lengths], chosen)
+        places = starts + draws % lengths
+        if self.ends is not None:
+            places = torch.searchsorted(self.ends, places, right=True)
+        return self.batch(self.members[places], chosen)
 
     def batch(self, index: Tensor, chosen: Tensor | None = None) -> Batch:
         """The batch of given rows, from the `chosen` blocks or else from all."""
@@ -67,7 +84,7 @@ class Sampler:
             mass=self.mass[blocks],
             known={name: known[blocks] for name, known in self.known.items()},
             group_size=self.group_size[blocks],
-            total=len(self.store),
+            total=self.store.total,
             progress=self.progress,
             selections=self.selections if chosen is None else {},
         )
@@ -80,6 +97,10 @@ class Sampler:
         return torch.cat([score.topk(count).indices + start for score, count, start in parts])
 
 
+def _ticks(weights: np.ndarray) -> np.ndarray:
+    return np.ceil(weights / weights.sum() * TICKS).astype(np.int64)
+
+
 def _by_domain(spec: Spec) -> bool:
     """Group variables and per-domain batch norm need each block to be one domain."""
     model = spec.model
@@ -88,6 +109,6 @@ def _by_domain(spec: Spec) -> bool:
     return model.group_plate is not None or "domain" in norms
 
 
-def _split(rows: np.ndarray, domain: np.ndarray) -> list[np.ndarray]:
+def split_by_domain(rows: np.ndarray, domain: np.ndarray) -> list[np.ndarray]:
     ordered = rows[np.argsort(domain[rows], kind="stable")]
     return np.split(ordered, np.flatnonzero(np.diff(domain[ordered])) + 1)

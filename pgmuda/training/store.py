@@ -30,11 +30,18 @@ class Store:
             }
             self.domain, self.target = self.tensor(rows.domain), self.tensor(rows.target)
             self.known = {name: self.tensor(known) for name, known in rows.known.items()}
-        self.group_sizes = torch.bincount(self.domain.clamp_min(0)).to(torch.get_default_dtype())
+        self.weight = rows.training_weight()
+        self.total = self.count(np.arange(len(rows)))
+        sizes = self.tensor(np.bincount(rows.domain.clip(0), self.weight))
+        self.group_sizes = sizes.to(torch.get_default_dtype())
         self.width = sum(math.prod(column.shape[1:]) for column in rows.values.values())
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def count(self, members: np.ndarray) -> float:
+        """How many rows these count as."""
+        return len(members) if self.weight is None else float(self.weight[members].sum())
 
     @property
     def streams_from_disk(self) -> bool:
@@ -81,6 +88,6 @@ class Store:
                 mass=self.group_sizes.new_full((1, 1), len(rows)),
                 known={name: known[block] for name, known in self.known.items()},
                 group_size=self.group_sizes[self.domain[block].clamp_min(0)],
-                total=len(self),
+                total=self.total,
                 progress=self.group_sizes.new_ones(()),
             )

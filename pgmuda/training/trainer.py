@@ -13,6 +13,7 @@ from pgmuda.errors import TrainingError
 from pgmuda.objective.spec import Spec
 from pgmuda.runtime import Augment, Batch, Draws, Network, Stack
 from pgmuda.runtime.norm import BatchNorm
+from pgmuda.runtime.weighted import resampled
 from pgmuda.training.capture import Graphs, Step, compiled, replayed
 from pgmuda.training.compiled import build
 from pgmuda.training.devices import (
@@ -32,7 +33,7 @@ from pgmuda.training.randomness import (
     undoing_python_draws,
 )
 from pgmuda.training.ranks import Ranks
-from pgmuda.training.sampler import Sampler
+from pgmuda.training.sampler import Sampler, split_by_domain
 from pgmuda.training.store import Store
 from pgmuda.training.tape import NotRepeatable, assumptions
 
@@ -80,7 +81,7 @@ class Trainer:
         self.done = 0
         self.names: dict[str, list[str]] = {}
         """For each phase, what the entries of a step's result are."""
-        self._surveyed = self.store.tensor(_capped(rows.domain, seed))
+        self._surveyed = self.store.tensor(_capped(self.store, seed))
         self.captures = (
             learns
             and wants_capture(spec, device)
@@ -146,7 +147,7 @@ class Trainer:
                 for _ in range(SETTLING_STEPS):
                     self.module.terms(self.sampler.draw())
         self._settle_on_clean_rows()
-        self.refresh(torch.arange(len(self.store), device=self.device))
+        self.refresh(self.store.tensor(_by_weight(self.store, self.seed)))
         for parameter in self.optimizer.parameters:
             parameter.requires_grad_(True).grad = None
         self.module.eval()
@@ -243,9 +244,23 @@ def _require_room_to_train(module: torch.nn.Module, device: torch.device) -> Non
     require_room(device, weights, FROZEN_COPIES * (weights - learned) + LEARNED_COPIES * learned)
 
 
-def _capped(domain: np.ndarray, seed: int) -> np.ndarray:
+def _by_weight(store: Store, seed: int) -> np.ndarray:
+    """All rows. With weights, each is repeated as its weight asks, within each domain."""
+    rows = np.arange(len(store))
+    if store.weight is None:
+        return rows
+    shuffled, drawn = np.random.default_rng(seed).permutation(rows), []
+    for members in split_by_domain(shuffled, store.rows.domain):
+        count = max(len(members), min(round(store.count(members)), SURVEYED_PER_DOMAIN[1]))
+        drawn.append(members[resampled(store.weight[members], count)])
+    return np.sort(np.concatenate(drawn))
+
+
+def _capped(store: Store, seed: int) -> np.ndarray:
+    rows = _by_weight(store, seed)
+    domain = store.rows.domain[rows]
     shuffled = np.random.default_rng(seed).permutation(len(domain))
     ordered = shuffled[np.argsort(domain[shuffled], kind="stable")]
     place = np.arange(len(domain)) - np.searchsorted(domain[ordered], domain[ordered])
     share = np.clip(SURVEYED // len(np.unique(domain)), *SURVEYED_PER_DOMAIN)
-    return np.sort(ordered[place < share])
+    return rows[np.sort(ordered[place < share])]

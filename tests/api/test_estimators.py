@@ -6,9 +6,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from pgmuda import DataError, PGMClassifier, PGMRegressor, PgmudaError
 
 QUICK = {"spec": "x, d → y via linear", "steps": 15, "settings": {"lr": 0.2}}
+RANDOM_BATCHES = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "weighted and repeated rows are drawn apart"
+    for kind in ("dense", "sparse")
+}
 
 
-@parametrize_with_checks([PGMClassifier(**QUICK), PGMRegressor(**QUICK)])
+@parametrize_with_checks(
+    [PGMClassifier(**QUICK), PGMRegressor(**QUICK)], expected_failed_checks=lambda _: RANDOM_BATCHES
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -26,6 +26,9 @@ def load(name: str, request: Request, slots: Sequence[Slot]) -> Dataset:
             raise DataError(
                 f"{name} has its own columns and targets, so drop --{option.removesuffix('s')}"
             )
+    for option in ("weight", "holdout_group", "holdout_time"):
+        if getattr(request, option) is not None:
+            raise DataError(f"{name} has no column for --{option.replace('_', '-')}, so drop it")
     data = build(name, request.data_dir)
     encoded = _encode(name, data, slots)
     target, everything = ~np.isin(data.domain, data.sources), np.ones(len(data.y), dtype=bool)
@@ -46,6 +49,8 @@ def load(name: str, request: Request, slots: Sequence[Slot]) -> Dataset:
 def reload(name: str, request: Request, codec: Codec) -> Fresh:
     if codec.name is None:
         raise DataError(f"this run was trained on your own data; give it such data, not {name}")
+    if request.weight is not None:
+        raise DataError(f"{name} has no column for --weight, so drop it")
     data = build(name, request.data_dir)
     slots = [Slot(variable, coding.role, coding.type) for variable, coding in codec.codings.items()]
     encoded = _encode(name, data, slots)

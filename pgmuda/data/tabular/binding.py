@@ -24,6 +24,14 @@ class Binding:
     unused: Columns
     grouped: frozenset[str]
     """The columns of matrices, which were asked for together."""
+    weight: str | None = None
+    holdout_group: str | None = None
+    holdout_time: str | None = None
+
+    @property
+    def aside(self) -> list[str]:
+        """The columns that say how rows are used, and that fill no variable."""
+        return [name for name in (self.weight, self.holdout_group, self.holdout_time) if name]
 
 
 def bind(source: Source, request: Request, slots: Sequence[Slot]) -> Binding:
@@ -47,6 +55,8 @@ def bind(source: Source, request: Request, slots: Sequence[Slot]) -> Binding:
         domain = source.require([request.domain], "for --domain")
     # --label keeps its columns from the inputs even where the spec has no label.
     taken = {*ignored, *domain, *sum(labels, ()), *sum(bound.values(), ())}
+    aside = _set_aside(source, request, taken.difference(ignored))
+    taken.update(aside.values())
 
     def claim(*candidates: str) -> Columns:
         found = next((c for c in map(source.find, candidates) if c and taken.isdisjoint(c)), ())
@@ -89,7 +99,24 @@ def bind(source: Source, request: Request, slots: Sequence[Slot]) -> Binding:
         )
     _check_exclusive(slots, bound, domain, ignored)
     grouped = frozenset(column for group in source.groups.values() for column in group)
-    return Binding(bound, domain[0] if domain else None, types, optional, rest, grouped)
+    return Binding(bound, domain[0] if domain else None, types, optional, rest, grouped, **aside)
+
+
+def _set_aside(source: Source, request: Request, used: set[str]) -> dict[str, str]:
+    aside: dict[str, str] = {}
+    for option in ("weight", "holdout_group", "holdout_time"):
+        if (name := getattr(request, option)) is None:
+            continue
+        flag = f"--{option.replace('_', '-')}"
+        column, *more = source.require([name], f"for {flag}")
+        if more:
+            raise DataError(f"{flag} takes one column, and `{name}` has {1 + len(more):,}")
+        by_file = column == DOMAIN and source.file_prefix is not None
+        if column in used or column in aside.values() or by_file:
+            hint = " To score whole domains, name them with --target." * (option != "weight")
+            raise DataError(f"`{column}` is for {flag}, so it can have no other use.{hint}")
+        aside[option] = column
+    return aside
 
 
 def _share_labels(

@@ -1,7 +1,6 @@
 """Reading a user's training data, and fitting a codec to it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -12,14 +11,16 @@ from pgmuda.data.dataset import Dataset
 from pgmuda.data.request import Request
 from pgmuda.data.sources import Encoding, open_source
 from pgmuda.data.sources.source import DOMAIN, Query
-from pgmuda.data.split import MAX_HELD_OUT, Mask, Split, draw, split_rows
+from pgmuda.data.split import Mask, split_rows
 from pgmuda.data.tabular import domains as naming
 from pgmuda.data.tabular.binding import Binding, bind
 from pgmuda.data.tabular.encoding import encode
 from pgmuda.data.tabular.fitting import choose_kind, fit, one_hot_coding
+from pgmuda.data.tabular.holdout import hold_out, read_units
 from pgmuda.data.tabular.one_hot import any_hot, one_hot_field, with_class_column
 from pgmuda.data.tabular.summary import describe_domains, describe_variables
 from pgmuda.data.tabular.table import Table, read_table
+from pgmuda.data.tabular.weighing import counted_rows, row_weights
 from pgmuda.errors import DataError
 from pgmuda.graph.schema import Slot
 
@@ -56,15 +57,21 @@ def load(request: Request, slots: Sequence[Slot], stored: Codec | None = None) -
             "every row is a source row, so nothing is adapted to; see --domain and --target."
         )
 
-    split = split_rows(request, domain, target, labelled & bool(given), everything, target)
+    weights = row_weights(table, binding.weight, everything) if binding.weight else None
+    counted = counted_rows(weights, domains, domain)
+    units = read_units(table, binding, counted & ~target)
+    if units and not given:
+        raise DataError("the spec has no label, so no rows are held out by group or time")
+    split = split_rows(request, domain, target, labelled & bool(given), counted, target & counted)
 
     def rows(slot: Slot) -> Mask:
         return split.visible & given[slot.name] if slot.name in given else split.train
 
     for slot in variables:
         if not rows(slot).any():
+            weighing = " and a weight above zero" * (weights is not None)
             raise DataError(
-                f"no source row has a label in `{binding.columns[slot.name][0]}`; "
+                f"no source row has a label in `{binding.columns[slot.name][0]}`{weighing}; "
                 "check --label, and leave a labelled domain out of --target"
             )
     if stored:
@@ -87,7 +94,7 @@ def load(request: Request, slots: Sequence[Slot], stored: Codec | None = None) -
             if kinds[name] in ("class", "binary")
             for column in binding.columns[name]
         ]
-        split = _hold_out(split, labelled & ~target, request.holdout, strata)
+        split = hold_out(split, labelled & counted & ~target, request.holdout, strata, units)
 
     def coding(slot: Slot) -> Coding:
         if slot.name in one_hot:
@@ -102,17 +109,28 @@ def load(request: Request, slots: Sequence[Slot], stored: Codec | None = None) -
         file_prefix=prefix,
         widths={name: len(group) for name, group in source.groups.items()},
         encoding=request.encoding,
+        weight_column=binding.weight,
     )
-    encoded = encode(table, codec, checked)
+    encoded = evolve(encode(table, codec, checked), weight=weights, units=units)
+    if not counted.all():
+        table.note(f"{(~counted).sum():,} rows have the weight 0, and are left out.")
     held = (split.test & ~target).sum()
     summary = (
         f"{source.short_title}: {len(table):,} rows, {target.sum():,} of them target rows"
-        + (f"; {held:,} source rows are held out for scoring." if held else "."),
+        + (
+            f"; {held:,} source rows are held out for scoring{_how_held(binding)}." if held else "."
+        ),
         *describe_variables(encoded, split.visible),
         *(describe_domains(domains, targets, domain) if binding.domain else ()),
         *table.notes,
     )
     return encoded.dataset(split, slots, summary)
+
+
+def _how_held(binding: Binding) -> str:
+    if binding.holdout_group:
+        return f", in whole groups of `{binding.holdout_group}`"
+    return f", the latest by `{binding.holdout_time}`" if binding.holdout_time else ""
 
 
 def _require_as_trained(codec: Codec, table: Table, domains: Sequence[str]) -> None:
@@ -133,8 +151,9 @@ def _query(request: Request, binding: Binding, variables: Sequence[Slot]) -> Que
     sizes = (
         s.declared.shape for s in variables if s.declared and "image" in binding.columns[s.name]
     )
-    unique = list(dict.fromkeys(names + domain))
-    return Query(unique, domain + classes, request.decimal, next(sizes, None), labels)
+    unique = list(dict.fromkeys(names + domain + binding.aside))
+    as_text = domain + classes + ([binding.holdout_group] if binding.holdout_group else [])
+    return Query(unique, as_text, request.decimal, next(sizes, None), labels + binding.aside)
 
 
 def _given(table: Table, slot: Slot, binding: Binding) -> Mask:
@@ -155,15 +174,3 @@ def _given(table: Table, slot: Slot, binding: Binding) -> Mask:
             "give each column its own label in the spec."
         )
     return np.all(present, axis=0)
-
-
-def _hold_out(split: Split, candidates: Mask, share: float, strata: Sequence[Any]) -> Split:
-    """Move a share of the rows from training to the test, but never a domain's or class's last."""
-    count = min(MAX_HELD_OUT, int(share * candidates.sum()))
-    rows, free = np.flatnonzero(candidates), candidates.copy()
-    for stratum in strata:
-        free[rows[np.unique(stratum[rows], return_index=True)[1]]] = False
-    held = draw(free, count, seed=3)
-    return evolve(
-        split, train=split.train & ~held, visible=split.visible & ~held, test=split.test | held
-    )

@@ -7,16 +7,18 @@ from attrs import evolve
 
 from pgmuda.data.cells import listed
 from pgmuda.data.codec import Codec, Coding, Field
+from pgmuda.data.dataset import Weights
 from pgmuda.data.origin import Fresh
 from pgmuda.data.request import Request
 from pgmuda.data.sources import Encoding, Source, open_source
 from pgmuda.data.sources.marks import NO_THOUSANDS
 from pgmuda.data.sources.source import DOMAIN, LABEL, Query, unpacked
-from pgmuda.data.split import Index
+from pgmuda.data.split import Index, is_known
 from pgmuda.data.tabular import domains as naming
 from pgmuda.data.tabular.encoding import encode
 from pgmuda.data.tabular.one_hot import with_class_column
 from pgmuda.data.tabular.table import read_table
+from pgmuda.data.tabular.weighing import row_weights
 from pgmuda.errors import DataError
 
 _SMALL = 100
@@ -29,15 +31,16 @@ def reload(request: Request, codec: Codec) -> Fresh:
     column = _domain_column(source, request, codec)
     fields = [(coding, item) for coding in codings.values() for item in coding.fields]
     domain_columns = [column] if column else []
+    names = [name for _, item in fields for name in item.read_from]
+    weighing = _weight_columns(source, request, codec)
     query = Query(
-        list(
-            dict.fromkeys([name for _, item in fields for name in item.read_from] + domain_columns)
-        ),
+        list(dict.fromkeys([*names, *domain_columns, *weighing])),
         [item.column for _, item in fields if item.categories] + domain_columns,
         request.decimal,
         labels=[
             name for coding, item in fields if coding.role == "label" for name in item.read_from
-        ],
+        ]
+        + list(weighing),
         marks={item.column: _usual_mark(item) for _, item in fields},
     )
     table = evolve(read_table(source, query, codec), is_new=True)
@@ -60,7 +63,21 @@ def reload(request: Request, codec: Codec) -> Fresh:
     if unseen := domains[len(codec.domains) :]:
         table.note(f"training never saw the domains {listed(unseen)}.")
     summary = (f"{source.short_title}: {len(table):,} rows.", *table.notes)
-    return Fresh(exam, domains, summary, source.origin, tuple(table.warnings))
+
+    def read_weights() -> Weights | None:
+        scored = np.any([is_known(answers) for answers in exam.answers.values()], axis=0)
+        return row_weights(table, weighing[0], scored) if weighing else None
+
+    return Fresh(exam, domains, summary, source.origin, tuple(table.warnings), read_weights)
+
+
+def _weight_columns(source: Source, request: Request, codec: Codec) -> tuple[str, ...]:
+    """The one that is asked for, or else the run's if this data has it."""
+    if request.weight is None:
+        return source.find(codec.weight_column)[:1] if codec.weight_column else ()
+    if len(found := source.require([request.weight], "for --weight")) > 1:
+        raise DataError(f"--weight takes one column, and `{request.weight}` has {len(found):,}")
+    return found
 
 
 def _usual_mark(item: Field) -> str | None:

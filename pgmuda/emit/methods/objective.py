@@ -10,7 +10,7 @@ from pgmuda.emit.parts import Display, Equation, Part, paragraph, unnumbered
 from pgmuda.objective.bound import derive_bound
 from pgmuda.objective.maximize import Weighted
 from pgmuda.objective.notation import Notation
-from pgmuda.objective.prose import in_full
+from pgmuda.objective.prose import in_full, named
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.terms import Term
 from pgmuda.objective.terms.elbo import Elbo
@@ -50,9 +50,25 @@ def objective_parts(spec: Spec, members: Members, legend: Legend) -> Iterator[Pa
         f"{notation.inline(notation.own('t'))} is the share of training done." if schedules else "",
         legend.constants(weights),
     )
+    yield from _row_weights(notation)
     for term in terms:
         remarks = [*term.remark(notation).splitlines(), _rows(term, notation)]
         yield from paragraph(*legend.unsaid(remarks))
+
+
+def _row_weights(notation: Notation) -> Iterator[Part]:
+    schema = notation.model.schema
+    factors = ["the row's own weight"] * schema.row_weights + [
+        f"the weight of the row's class of {named(notation, [label])} (1 if it has none)"
+        for label in schema.class_weights
+    ]
+    if factors:
+        weight = notation.inline(notation.own("w"))
+        yield (
+            f"A row of weight {weight} counts as {weight} rows: each "
+            "mean over rows is weighted, and each count of rows is a sum of weights. Here "
+            f"{weight} is {' times '.join(factors)}."
+        )
 
 
 def _rows(term: Term, notation: Notation) -> str:

@@ -41,9 +41,15 @@ def stack_parts(notation: Notation, factor: Factor) -> Iterator[Part]:
         f"gradients. Its {stack} reads the standardized columns of "
         f"{named(notation, stack_inputs(model, factor))}, and is a weighted mean of {members}.",
         ending.strip(),
+        "Rows count by their weights throughout, scaled to a mean of 1." * model.schema.is_weighted,
     )
     if shifts_of(factor):
         yield from _shift(notation, shifts_of(factor), is_class)
+        if factor.child in model.schema.class_weights:
+            yield (
+                "The corrections are inferred with the class weights divided out of the stack's "
+                "probabilities, so the result keeps those weights in every domain."
+            )
 
 
 def _shift(notation: Notation, kinds: tuple[str, ...], is_class: bool) -> Iterator[Part]:
