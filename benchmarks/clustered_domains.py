@@ -75,7 +75,8 @@ def of_spec(spec: str, seen: Domains, new: Domains, seed: int, **settings: Any) 
     table, fresh = seen.table("seen"), new.table("new")
     targets = np.unique(table["w"])[SOURCES:].tolist()
     model = pgmuda.load(spec, **SPECS[spec], **settings)
-    run = model.fit(table, label="y", domain="w", target=targets, holdout=0, seed=seed)
+    roles: dict[str, Any] = {"label": "y", "domain": "w", "target": targets}
+    run = model.fit(table, **roles, holdout=0, seed=seed, verbose=False)
     index = run.indices()
     figures = {"target": run.metrics["target"], "new": run.evaluate(fresh)["target"]}
     figures["bound"] = run.metrics["elbo"]
@@ -88,7 +89,7 @@ def of_spec(spec: str, seen: Domains, new: Domains, seed: int, **settings: Any) 
     return figures | recovery(seen, found, new, placed)
 
 
-def recovery(seen: Domains, found: Array, new: Domains, placed: Array | None) -> Figures:
+def recovery(seen: Domains, found: Array, new: Domains, placed: Array) -> Figures:
     return {
         "ARI": adjusted_rand_score(seen.cluster, found),
         "ARI new": adjusted_rand_score(new.cluster, placed),

@@ -20,7 +20,7 @@ from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import fault
 
 _KINDS = {
-    "plain": ("domain", "observed", "input"),
+    "plain": ("domain", "observed", "input", "label"),
     "binary": ("domain",),
     "adda": ("domain",),
     "margin": ("label",),
@@ -63,6 +63,8 @@ class Adversary(Term):
                 raise fault(message, option.name.span, f"remove it, or add `kind = {kind}`")
         if self.kind == "graph":
             self._check_graph(place)
+        if self._guesses_true_label and self.rows == "all":
+            self.rows = "labelled"
         self.stages = sides.discriminator_stages(self, "mlp(64, 64)", self.reads)
 
     def _check_graph(self, place: t.Expr) -> None:
@@ -90,6 +92,8 @@ class Adversary(Term):
     @property
     def streams(self) -> list[Stream]:
         streams = super().streams
+        if self._guesses_true_label:
+            return [stream for stream in streams if self.guessed in stream.labels]
         return streams if self.kind in ("plain", "graph") else sides.if_both_sides(streams)
 
     @property
@@ -186,6 +190,10 @@ class Adversary(Term):
     @property
     def _guesses_class(self) -> bool:
         return self.model.variables[self.guessed].type.kind == "class"
+
+    @property
+    def _guesses_true_label(self) -> bool:
+        return self.kind == "plain" and self.guessed in self.model.labels
 
     def _output(self, notation: Notation) -> str:
         return notation.call(notation.own("D", self), notation.symbols(self.reads))

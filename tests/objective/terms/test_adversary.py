@@ -79,6 +79,12 @@ def test_conditional_reads_the_prediction_without_its_gradient():
     case.check(-functional.cross_entropy(guess, case.d))
 
 
+def test_a_label_is_guessed_on_the_rows_that_have_it():
+    case = Case("adversary(z → y)")
+    truth = case.tiny.batch["y"].flatten()
+    case.check(-functional.cross_entropy(case.judge(case.z)[~case.target], truth[~case.target]))
+
+
 def test_index_regression():
     case = Case("adversary(z → index)")
     gaps = case.judge(case.z) - case.tiny.batch["index"].flatten(0, 1)
@@ -138,7 +144,7 @@ def test_inferred_graph_links_the_nearest_third_of_the_pairs():
 @pytest.mark.parametrize(
     ("term", "message"),
     [
-        ("adversary(z → y)", "cannot guess `y`"),
+        ("adversary(z → y, kind = binary)", "cannot guess `y`"),
         ("adversary(z → index, kind = binary)", "name the domain"),
         ("adversary(z → d, kind = margin)", "name a label"),
         ("adversary(z → d, margin = 2)", "kind = margin"),
@@ -148,6 +154,8 @@ def test_inferred_graph_links_the_nearest_third_of_the_pairs():
         ("adversary(z → d, via = mlp(4, norm = batch(per = d)))", "which domain"),
         ("reweight(y, via = mlp(4, norm = batch))", "which domain"),
         ("reweight(y, target)", "source's rows"),
+        ("align(z, kind = moments)", "grouped by domain"),
+        ("align(z, near = z)", "kind = moments"),
         ("align(x)", "the model computes"),
         ("sentry(y)", "needs an augmentation"),
     ],

@@ -7,6 +7,7 @@ from torch.nn import functional
 from pgmuda import runtime as rt
 from pgmuda.emit.latex_notation import LatexNotation
 from pgmuda.objective.spec import parse_spec
+from pgmuda.syntax.diagnostics import SpecError
 from tests.tiny import Tiny
 
 pytestmark = pytest.mark.usefixtures("doubles")
@@ -15,6 +16,13 @@ PLAIN = """
 input x : real[3]; label y : class[3]; domain d : class[4]
 net encoder = mlp(5)
 z := encoder(x)
+z → y via linear
+"""
+GROUPED = """
+plate domains by d { plate rows { input x : real[3]; label y : class[3] } }
+domain d : class[4]
+net encoder = mlp(5)
+z := encoder(x); s := encoder(x)
 z → y via linear
 """
 MIXTURE = """
@@ -41,6 +49,30 @@ def test_align_sets_the_source_against_the_target():
     tiny, module, batch = build("-2 * align(z, kind = coral)")
     source, target = (rows.T.cov() for rows in module.compute_z(batch["x"]))
     assert_same(tiny, -2 * (source - target).square().sum() / (4 * 5**2))
+
+
+@pytest.mark.parametrize("near", ["", ", near = s"])
+def test_moments_set_each_target_domain_against_each_source(near):
+    tiny, module, batch = build(f"-align(z, kind = moments{near})", GROUPED)
+    x, d = batch["x"].flatten(0, 1), batch["d"].expand_as(batch.row).flatten()
+
+    def difference(compute, a, b):
+        first, second = compute(x[d == a]), compute(x[d == b])
+        return torch.cat([(first**k).mean(0) - (second**k).mean(0) for k in (1, 2)])
+
+    wanted = 0
+    for target in (2, 3):
+        gaps = [difference(module.compute_z, target, source).square().mean() for source in (0, 1)]
+        odds = [1, 1]
+        if near:
+            odds = [(-difference(module.compute_s, target, s).norm()).exp().item() for s in (0, 1)]
+        wanted -= (odds[0] * gaps[0] + odds[1] * gaps[1]) / sum(odds) / 2
+    assert_same(tiny, wanted)
+
+
+def test_moments_refuse_a_global_variable():
+    with pytest.raises(SpecError, match="the same in all domains"):
+        build("-align(z, kind = moments, near = g)", f"{MIXTURE}latent g : real[2]; g → θ")
 
 
 def test_contrastive_is_info_nce():
@@ -90,6 +122,9 @@ def test_sentry_votes_with_independent_copies():
         *(f"adversary(z → w, kind = {kind})" for kind in ("binary", "adda", "graph")),
         "adversary(z → y, kind = margin)",
         "align(y)",
+        "align(z, kind = moments, near = θ)",
+        "align(y, kind = moments)",
+        "adversary(z → y)",
         "contrastive(z)",
         "reweight(y)",
         "sentry(y, augment = augment(noise = 0.1))",
