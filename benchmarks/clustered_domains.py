@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import sem
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
@@ -25,6 +26,9 @@ JITTER = 0.15
 """The spread of a cluster's domains around its centre, where that of a domain's rows is 1."""
 SPECS: dict[str, dict[str, Any]] = {"gmdi": {}, "vdi": {"κ": 0}}
 """Without its contrastive term, `vdi` differs from `gmdi` only by the mixture."""
+GAIN = "gmdi − vdi"
+DIGITS = {"target": 1, "new": 1, "bound": 2, "count": 0, "ARI": 2, "ARI new": 2}
+"""The table's columns, and their decimals."""
 
 
 class Design(NamedTuple):
@@ -119,27 +123,28 @@ def measure(design: Design, seed: int, **settings: Any) -> Iterator[tuple[str, F
     gmdi, vdi = (of_spec(spec, seen, new, seed, **settings) for spec in SPECS)
     yield "gmdi", gmdi
     yield "vdi", vdi
-    yield "gmdi − vdi", {name: gmdi[name] - vdi[name] for name in vdi}
+    yield GAIN, {name: gmdi[name] - vdi[name] for name in ("target", "new", "bound")}
     yield "linear", linear_by_group(seen, 0 * seen.cluster, new, 0 * new.cluster)
     groups = k_means(seen.x.mean(1))
     grouping = seen, groups.labels_, new, groups.predict(new.x.mean(1))
     yield "k-means, then linear", linear_by_group(*grouping) | recovery(*grouping)
 
 
-DIGITS = {"target": 1, "new": 1, "bound": 2, "count": 0, "ARI": 2, "ARI new": 2}
-
-
-def cell(seeds: list[Figures], name: str, design: Design) -> str:
+def cell(method: str, seeds: list[Figures], name: str, design: Design) -> str:
+    """The median with the lowest and highest; for the gain, the mean and its standard error."""
     if name not in seeds[0] or (name.startswith("ARI") and not design.clustered):
         return ""
-    spread = np.percentile([figures[name] for figures in seeds], [50, 0, 100])
+    values = [figures[name] for figures in seeds]
+    if method == GAIN:
+        return f"{np.mean(values):+.2f} ± {sem(values):.2f}"
+    spread = np.percentile(values, [50, 0, 100])
     return "{} ({} to {})".format(*(f"{value:.{DIGITS[name]}f}" for value in spread))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", metavar="DESIGN", help=", ".join(DESIGNS))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     if unknown := set(options.designs) - set(DESIGNS):
         parser.error(f"no design is called {', '.join(sorted(unknown))}")
@@ -152,7 +157,7 @@ def main() -> None:
                 found.setdefault(method, []).append(figures)
                 print(name, seed, method, figures, file=sys.stderr)
         for method, seeds in found.items():
-            cells = (cell(seeds, column, DESIGNS[name]) for column in DIGITS)
+            cells = (cell(method, seeds, column, DESIGNS[name]) for column in DIGITS)
             print(f"| {name} | {method} | {' | '.join(cells)} |", flush=True)
 
 

@@ -38,7 +38,9 @@ _DISTANCES = {
 
 
 class Align(Term):
-    signature = o.Signature({"kind": o.choice(*_DISTANCES, "moments"), "near": feature}, feature, 1, 1)
+    signature = o.Signature(
+        {"kind": o.choice(*_DISTANCES, "moments"), "near": feature}, feature, 1, 1
+    )
 
     def check(self) -> None:
         self.name: str = self.arguments[0]
