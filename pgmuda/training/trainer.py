@@ -81,7 +81,8 @@ class Trainer:
         self.done = 0
         self.names: dict[str, list[str]] = {}
         """For each phase, what the entries of a step's result are."""
-        self._surveyed = self.store.tensor(_capped(self.store, seed))
+        every = _by_weight(self.store, seed)
+        self._surveyed = self.store.tensor(every[_capped(rows.domain[every], seed)])
         self.captures = (
             learns
             and wants_capture(spec, device)
@@ -256,11 +257,9 @@ def _by_weight(store: Store, seed: int) -> np.ndarray:
     return np.sort(np.concatenate(drawn))
 
 
-def _capped(store: Store, seed: int) -> np.ndarray:
-    rows = _by_weight(store, seed)
-    domain = store.rows.domain[rows]
+def _capped(domain: np.ndarray, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(seed).permutation(len(domain))
     ordered = shuffled[np.argsort(domain[shuffled], kind="stable")]
     place = np.arange(len(domain)) - np.searchsorted(domain[ordered], domain[ordered])
     share = np.clip(SURVEYED // len(np.unique(domain)), *SURVEYED_PER_DOMAIN)
-    return rows[np.sort(ordered[place < share])]
+    return np.sort(ordered[place < share])
