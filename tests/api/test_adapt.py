@@ -14,8 +14,8 @@ DOMAIN = np.repeat(["source", "target"], ROWS)
 IS_TARGET = DOMAIN == "target"
 
 
-def fit(x, y, spec="adapt", **options):
-    columns = {f"c{at}": column for at, column in enumerate(x.T)} | {"y": y, "site": DOMAIN}
+def fit(x, y, spec="adapt", site=DOMAIN, **options):
+    columns = {f"c{at}": column for at, column in enumerate(x.T)} | {"y": y, "site": site}
     model = pgmuda.parse(spec) if "→" in spec else pgmuda.load(spec)
     return model.fit(columns, label="y", domain="site", target="target", verbose=False, **options)
 
@@ -100,12 +100,9 @@ def test_new_shares_are_not_taken_for_offsets_where_a_few_columns_moved_too(seed
     """All columns of this table rise with the class, so one offset of all could mimic it."""
     x, y = load_breast_cancer(return_X_y=True)
     rng = np.random.default_rng(seed)
-    pools = [np.flatnonzero(y == label) for label in (0, 1)]
-    wanted = rng.random(2 * ROWS) < np.where(IS_TARGET, 0.92, 0.35)
-    rows = np.where(wanted, rng.choice(pools[1], 2 * ROWS), rng.choice(pools[0], 2 * ROWS))
-    measured = x[rows] + x.std(0) * 0.1 * rng.normal(size=(2 * ROWS, 30))
-    measured[IS_TARGET, 3::5] += 2.5 * x.std(0)[3::5] * rng.choice([-1, 1], 6)
-    metrics = fit(measured, y[rows]).metrics
+    is_target = rng.random(len(y)) < np.where(y == 1, 0.75, 0.08)
+    x[np.ix_(is_target, range(3, 30, 5))] += 2.5 * x.std(0)[3::5] * rng.choice([-1, 1], 6)
+    metrics = fit(x, y, site=np.where(is_target, "target", "source")).metrics
     assert metrics["shift"]["target"]["instruments"] == 1
     assert metrics["target"] > 94
 
