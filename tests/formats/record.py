@@ -32,6 +32,8 @@ SPECS = {
         m, s → x ~ Normal(scale = s + param) via mlp(4, norm = batch(per = d))
         q { x → y via mlp(4); x, y → cost via linear; x, z → s via linear }
     """,
+    # Nothing is learned by gradients, and all of the state has sizes that only fitting settles.
+    "fitted": 'extends "adapt"',
     # The objective has networks and state of its own.
     "terms": """
         latent z : real[2]; domain d
@@ -94,6 +96,8 @@ def outputs(run, rows):
         else:
             weights = np.arange(1.0, type_.size + 1)
             causes[name] = weights / weights.sum()
+    if "x" in model.conditioned:
+        causes["x"] = 0.5
     decoded = run.sample(1, causes, mean=True)
     images = {} if decoded.images is None else {"image": decoded.images}
     found = {

@@ -61,7 +61,7 @@ def test_every_option_of_a_stage_has_a_default_and_is_off_unless_it_is_passed(na
 def test_weights_are_keyed_by_factor():
     with safe_open(PRESENT / "derived" / "weights.safetensors", "pt") as file:
         owners = {key.partition("/")[0] for key in file.keys()}  # noqa: SIM118
-    assert owners == {"p(x | z)", "p(y | z)", "q(z | x)", "q(z | x, y)"}
+    assert owners == {"p(x | z)", "p(y | z)", "q(z | d, x)", "q(z | d, x, y)"}
 
 
 def test_a_factor_that_computes_something_else_is_noticed(monkeypatch):

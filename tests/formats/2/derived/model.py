@@ -11,9 +11,9 @@ from pgmuda import runtime as rt
 
 
 class Model(nn.Module):
-    """Model: p(z) p(x | z) p(y | z)
+    """Model: p(z) p(x | z, d) p(y | z)
 
-    Guide: q(z | x) q(z | x, y)
+    Guide: q(z | d, x) q(z | d, x, y)
     """
 
     streams = ("source", "target")
@@ -42,14 +42,14 @@ class Model(nn.Module):
             inputs=[rt.Real(2)],
             outputs=[rt.Real(y_classes)],
         )
-        self.q_z_given_x_net = rt.Network(
+        self.q_z_given_d_x_net = rt.Network(
             rt.MLP(64, 64, skip=True, act="silu"),
-            inputs=[rt.Real(*x_shape)],
+            inputs=[rt.Classes(d_classes), rt.Real(*x_shape)],
             outputs=[rt.Real(2), rt.Positive(2, start=0.3)],
         )
-        self.q_z_given_x_y_net = rt.Network(
+        self.q_z_given_d_x_y_net = rt.Network(
             rt.MLP(64, 64, skip=True, act="silu"),
-            inputs=[rt.Real(*x_shape), rt.Classes(y_classes)],
+            inputs=[rt.Classes(d_classes), rt.Real(*x_shape), rt.Classes(y_classes)],
             outputs=[rt.Real(2), rt.Positive(2, start=0.3)],
         )
 
@@ -58,7 +58,7 @@ class Model(nn.Module):
         return dist.Normal(self.p_z_loc, self.p_z_scale).to_event(1)
 
     def p_x(self, z: Tensor, d: Tensor) -> Distribution:
-        """p(x | z)"""
+        """p(x | z, d)"""
         loc, scale = self.p_x_net(z, domain=d)
         return dist.Normal(loc, scale).to_event(len(self.x_shape))
 
@@ -67,14 +67,14 @@ class Model(nn.Module):
         logits = self.p_y_net(z)
         return rt.Categorical(logits=logits)
 
-    def q_z_given_x(self, x: Tensor) -> Distribution:
-        """q(z | x)"""
-        loc, scale = self.q_z_given_x_net(x)
+    def q_z_given_d_x(self, d: Tensor, x: Tensor) -> Distribution:
+        """q(z | d, x)"""
+        loc, scale = self.q_z_given_d_x_net(d, x)
         return dist.Normal(loc, scale).to_event(1)
 
-    def q_z_given_x_y(self, x: Tensor, y: Tensor) -> Distribution:
-        """q(z | x, y)"""
-        loc, scale = self.q_z_given_x_y_net(x, y)
+    def q_z_given_d_x_y(self, d: Tensor, x: Tensor, y: Tensor) -> Distribution:
+        """q(z | d, x, y)"""
+        loc, scale = self.q_z_given_d_x_y_net(d, x, y)
         return dist.Normal(loc, scale).to_event(1)
 
     def plates(self, shape: torch.Size, size: int | None) -> pyro.plate:
@@ -88,20 +88,24 @@ class Model(nn.Module):
 
     def model(
         self,
-        x: Tensor,
-        d: Tensor,
+        x: Tensor | None = None,
+        d: Tensor | None = None,
         y: Tensor | None = None,
         size: int | None = None,
     ) -> None:
         """The generative model.
 
         Tensors are (rows, ...), and `size` is the number of rows in the whole
-        data. Leave out a label that is unknown.
+        data. What is left out is drawn: an unknown label, or all data for the
+        prior predictive.
         """
         rt.expose(self)
         has_y = y is not None
-        rows = self.plates(x.shape[:1], size)
+        shape = rt.plate_shape([x, d, y], size or 2)
+        rows = self.plates(shape, size)
         with rows:
+            if d is None:
+                d = rt.any_domain(self, "d", self.d_classes, [x])
             z = pyro.sample("z", self.p_z())
             pyro.sample("x", self.p_x(z, d), obs=x)
             if has_y:
@@ -111,21 +115,28 @@ class Model(nn.Module):
 
     def guide(
         self,
-        x: Tensor,
-        d: Tensor,
+        x: Tensor | None = None,
+        d: Tensor | None = None,
         y: Tensor | None = None,
         size: int | None = None,
     ) -> None:
-        """The guide. It takes the same arguments as `model`."""
+        """The guide. It takes the same arguments as `model`.
+
+        Without data it draws only what rows share, for the posterior predictive.
+        """
         rt.expose(self)
+        has_data = rt.are_given(x=x)
         has_y = y is not None
-        rows = self.plates(x.shape[:1], size)
-        if has_y:
+        shape = rt.plate_shape([x, d, y], size or 2)
+        rows = self.plates(shape, size)
+        if has_data:
+            rt.require(d=d)
+        if has_y and has_data:
             with rows:
-                pyro.sample("z", self.q_z_given_x_y(x, y))
-        elif not has_y:
+                pyro.sample("z", self.q_z_given_d_x_y(d, x, y))
+        elif not has_y and has_data:
             with rows:
-                pyro.sample("z", self.q_z_given_x(x))
+                pyro.sample("z", self.q_z_given_d_x(d, x))
 
     def terms(self, batch: rt.Batch) -> dict[str, Tensor]:
         """Each part of the objective, unweighted.
@@ -133,30 +144,34 @@ class Model(nn.Module):
         Tensors are (*branches, blocks, rows, ...), with a branch dim for each
         discrete variable that is summed out.
         """
+        d = batch["d"]
         x = batch["x"]
         y = batch["y"]
-        d = batch["d"]
         source = batch.rows("source")
         rows = batch.rows("source", "target")
         target = batch.rows("target")
 
-        q_z = self.q_z_given_x_y(source.of(x, rank=len(self.x_shape)), source.of(y))
+        q_z = self.q_z_given_d_x_y(
+            source.of(d),
+            source.of(x, rank=len(self.x_shape)),
+            source.of(y),
+        )
         z = q_z.rsample()
-        # log p(x | z)
+        # log p(x | z, d)
         loglik_x = self.p_x(z, source.of(d)).log_prob(
             source.of(x, rank=len(self.x_shape)),
         )
-        q_z_ = self.q_z_given_x(x)
+        q_z_ = self.q_z_given_d_x(d, x)
         z_ = q_z_.rsample()
-        # log p(x | z)
+        # log p(x | z, d)
         loglik_x_target = self.p_x(target.of(z_, rank=1), target.of(d)).log_prob(
             target.of(x, rank=len(self.x_shape)),
         )
         # log p(y | z)
         loglik_y = self.p_y(z).log_prob(source.of(y))
-        # KL[q(z | x, y) ‖ p(z)]
+        # KL[q(z | d, x, y) ‖ p(z)]
         kl_z = rt.kl(q_z, self.p_z())
-        # KL[q(z | x) ‖ p(z)]
+        # KL[q(z | d, x) ‖ p(z)]
         kl_z_ = rt.kl(q_z_, self.p_z())
         # log p(y | z)
         log_q_y = self.p_y(source.of(z_, rank=1)).log_prob(source.of(y))
@@ -180,7 +195,7 @@ class Model(nn.Module):
             "elbo: loglik(x)": 1,
             "elbo: loglik(y)": 1,
             "elbo: kl(z)": -1,
-            # 200 · E_labelled[log p(y | z)]
+            # 200 · { E_labelled[log p(y | z)] − (1 / (2 · N_labelled)) · ‖W‖² }
             "log q(y)": 200,
             "log q(y): prior": 200,
         }
@@ -188,38 +203,39 @@ class Model(nn.Module):
 
     def elbo_labelled(self, batch: rt.Batch) -> Tensor:
         """The plain bound of each labelled row."""
+        d = batch["d"]
         x = batch["x"]
         y = batch["y"]
-        d = batch["d"]
 
-        q_z = self.q_z_given_x_y(x, y)
+        q_z = self.q_z_given_d_x_y(d, x, y)
         z = q_z.rsample()
-        # log p(x | z)
+        # log p(x | z, d)
         loglik_x = self.p_x(z, d).log_prob(x)
         # log p(y | z)
         loglik_y = self.p_y(z).log_prob(y)
-        # KL[q(z | x, y) ‖ p(z)]
+        # KL[q(z | d, x, y) ‖ p(z)]
         kl_z = rt.kl(q_z, self.p_z())
         return loglik_x + loglik_y - kl_z
 
     def elbo_unlabelled(self, batch: rt.Batch) -> Tensor:
         """The plain bound of each unlabelled row."""
-        x = batch["x"]
         d = batch["d"]
+        x = batch["x"]
 
-        q_z = self.q_z_given_x(x)
+        q_z = self.q_z_given_d_x(d, x)
         z = q_z.rsample()
-        # log p(x | z)
+        # log p(x | z, d)
         loglik_x = self.p_x(z, d).log_prob(x)
-        # KL[q(z | x) ‖ p(z)]
+        # KL[q(z | d, x) ‖ p(z)]
         kl_z = rt.kl(q_z, self.p_z())
         return loglik_x - kl_z
 
     def predict(self, batch: rt.Batch, draws: rt.Draws) -> dict[str, rt.Belief]:
         """Each label, averaged over the guide."""
+        d = batch["d"]
         x = batch["x"]
 
-        q_z = self.q_z_given_x(x)
+        q_z = self.q_z_given_d_x(d, x)
         z = draws(q_z)
         return {
             "y": batch.belief(
@@ -229,9 +245,10 @@ class Model(nn.Module):
 
     def infer(self, batch: rt.Batch, draws: rt.Draws) -> dict[str, rt.Belief]:
         """Each other unknown, with the labels hidden."""
+        d = batch["d"]
         x = batch["x"]
 
-        q_z = self.q_z_given_x(x)
+        q_z = self.q_z_given_d_x(d, x)
         mean_z = q_z.mean
         return {
             "z": batch.belief(mean_z, rt.squared_error(q_z, mean_z)),

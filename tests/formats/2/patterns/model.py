@@ -11,7 +11,7 @@ from pgmuda import runtime as rt
 
 
 class Model(nn.Module):
-    """Model: p(c) p(z | c) p(y | z) p(cost | z) p(s) p(x | m, s)
+    """Model: p(c) p(z | c) p(y | z) p(cost | z) p(s) p(x | m, s, d)
 
     Guide: q(y | x) q(cost | x, y) q(z | y, cost, d, x) q(s | x, z) q(c | z)
     """
@@ -114,7 +114,7 @@ class Model(nn.Module):
         return dist.LogNormal(self.p_s_loc, self.p_s_scale).to_event(1)
 
     def p_x(self, m: Tensor, s: Tensor, d: Tensor) -> Distribution:
-        """p(x | m, s)"""
+        """p(x | m, s, d)"""
         loc = self.p_x_net(m, s, domain=d)
         return dist.Normal(loc, s + self.p_x_scale()).to_event(len(self.x_shape))
 
@@ -157,8 +157,8 @@ class Model(nn.Module):
 
     def model(
         self,
-        x: Tensor,
-        d: Tensor,
+        x: Tensor | None = None,
+        d: Tensor | None = None,
         y: Tensor | None = None,
         cost: Tensor | None = None,
         size: int | None = None,
@@ -166,11 +166,15 @@ class Model(nn.Module):
         """The generative model.
 
         Tensors are (rows, ...), and `size` is the number of rows in the whole
-        data. Leave out a label that is unknown.
+        data. What is left out is drawn: an unknown label, or all data for the
+        prior predictive.
         """
         rt.expose(self)
-        rows = self.plates(x.shape[:1], size)
+        shape = rt.plate_shape([x, d, y, cost], size or 2)
+        rows = self.plates(shape, size)
         with rows:
+            if d is None:
+                d = rt.any_domain(self, "d", self.d_classes, [x])
             c = pyro.sample("c", self.p_c())
             z = pyro.sample("z", self.p_z(c))
             pyro.sample("y", rt.Upstream(self.p_y(z).logits, plates=1), obs=y)
@@ -181,25 +185,32 @@ class Model(nn.Module):
 
     def guide(
         self,
-        x: Tensor,
-        d: Tensor,
+        x: Tensor | None = None,
+        d: Tensor | None = None,
         y: Tensor | None = None,
         cost: Tensor | None = None,
         size: int | None = None,
     ) -> None:
-        """The guide. It takes the same arguments as `model`."""
+        """The guide. It takes the same arguments as `model`.
+
+        Without data it draws only what rows share, for the posterior predictive.
+        """
         rt.expose(self)
+        has_data = rt.are_given(x=x)
         has_y = y is not None
         has_cost = cost is not None
-        rows = self.plates(x.shape[:1], size)
-        with rows:
-            if not has_y:
-                y = pyro.sample("y", self.q_y(x), infer={"enumerate": "parallel"})
-            if not has_cost:
-                cost = pyro.sample("cost", self.q_cost(x, y))
-            z = pyro.sample("z", self.q_z(y, cost, d, x))
-            pyro.sample("s", self.q_s(x, z))
-            pyro.sample("c", self.q_c(z), infer={"enumerate": "parallel"})
+        shape = rt.plate_shape([x, d, y, cost], size or 2)
+        rows = self.plates(shape, size)
+        if has_data:
+            rt.require(d=d)
+            with rows:
+                if not has_y:
+                    y = pyro.sample("y", self.q_y(x), infer={"enumerate": "parallel"})
+                if not has_cost:
+                    cost = pyro.sample("cost", self.q_cost(x, y))
+                z = pyro.sample("z", self.q_z(y, cost, d, x))
+                pyro.sample("s", self.q_s(x, z))
+                pyro.sample("c", self.q_c(z), infer={"enumerate": "parallel"})
 
     def terms(self, batch: rt.Batch) -> dict[str, Tensor]:
         """Each part of the objective, unweighted.
@@ -225,17 +236,17 @@ class Model(nn.Module):
         m = self.compute_m(z, source.of(d))
         q_s = self.q_s(source.of(x, rank=len(self.x_shape)), z)
         s = q_s.rsample()
-        # log p(x | m, s)
+        # log p(x | m, s, d)
         loglik_x = self.p_x(m, s, source.of(d)).log_prob(
             source.of(x, rank=len(self.x_shape)),
         )
         q_y = self.q_y(x)
         every_y = rt.every_class(q_y, dim=-4)
-        q_cost = self.q_cost(x, every_y)
-        cost_ = q_cost.rsample()
+        q_cost = self.q_cost(target.of(x, rank=len(self.x_shape)), every_y)
+        cost_target = q_cost.rsample()
         q_z_target = self.q_z(
             every_y,
-            target.of(cost_, rank=len(self.cost_shape)),
+            cost_target,
             target.of(d),
             target.of(x, rank=len(self.x_shape)),
         )
@@ -243,7 +254,7 @@ class Model(nn.Module):
         m_target = self.compute_m(z_target, target.of(d))
         q_s_target = self.q_s(target.of(x, rank=len(self.x_shape)), z_target)
         s_target = q_s_target.rsample()
-        # log p(x | m, s)
+        # log p(x | m, s, d)
         loglik_x_target = self.p_x(m_target, s_target, target.of(d)).log_prob(
             target.of(x, rank=len(self.x_shape)),
         )
@@ -253,9 +264,7 @@ class Model(nn.Module):
             source.of(cost, rank=len(self.cost_shape)),
         )
         # log p(cost | z)
-        loglik_cost_target = self.p_cost(z_target).log_prob(
-            target.of(cost_, rank=len(self.cost_shape)),
-        )
+        loglik_cost_target = self.p_cost(z_target).log_prob(cost_target)
         # log p(y | z)
         loglik_y = self.p_y(z).log_prob(source.of(y))
         # log p(y | z)
@@ -288,8 +297,9 @@ class Model(nn.Module):
         entropy_cost = q_cost.entropy()
         # log q(y | x)
         log_q_y = q_y.log_prob(y)
+        q_cost_source = self.q_cost(source.of(x, rank=len(self.x_shape)), source.of(y))
         # log q(cost | x, y)
-        log_q_cost = q_cost.log_prob(cost)
+        log_q_cost = q_cost_source.log_prob(source.of(cost, rank=len(self.cost_shape)))
         return {
             "elbo: loglik(x)": (
                 source.mean(loglik_x, among=rows)
@@ -346,14 +356,12 @@ class Model(nn.Module):
             ),
             "elbo: entropy(y)": target.mean(entropy_y, among=rows),
             "elbo: entropy(cost)": target.mean(
-                rt.expect(target.of(entropy_cost), target.of(y_weight), dim=-4),
+                rt.expect(entropy_cost, target.of(y_weight), dim=-4),
                 among=rows,
             ),
             "log q(y)": source.mean(log_q_y),
             "log q(y): prior": rt.log_prior(self.q_y_net, 7) / source.size,
-            "log q(cost)": source.mean(
-                rt.expect(source.of(log_q_cost), source.of(y_weight), dim=-4),
-            ),
+            "log q(cost)": source.mean(log_q_cost),
             "log q(cost): prior": rt.log_prior(self.q_cost_net, 25) / source.size,
         }
 
@@ -370,10 +378,10 @@ class Model(nn.Module):
             "elbo: kl(c)": -1,
             "elbo: entropy(y)": 1,
             "elbo: entropy(cost)": 1,
-            # 200 · E_labelled[log q(y | x)]
+            # 200 · { E_labelled[log q(y | x)] − (1 / (2 · N_labelled)) · 7 · ‖W‖² }
             "log q(y)": 200,
             "log q(y): prior": 200,
-            # 200 · E_labelled[log q(cost | x, y)]
+            # 200 · { E_labelled[log q(cost | x, y)] − (1 / (2 · N_labelled)) · ‖W_2‖² }
             "log q(cost)": 200,
             "log q(cost): prior": 200,
         }
@@ -391,7 +399,7 @@ class Model(nn.Module):
         m = self.compute_m(z, d)
         q_s = self.q_s(x, z)
         s = q_s.rsample()
-        # log p(x | m, s)
+        # log p(x | m, s, d)
         loglik_x = self.p_x(m, s, d).log_prob(x)
         # log p(cost | z)
         loglik_cost = self.p_cost(z).log_prob(cost)
@@ -431,7 +439,7 @@ class Model(nn.Module):
         m = self.compute_m(z, d)
         q_s = self.q_s(x, z)
         s = q_s.rsample()
-        # log p(x | m, s)
+        # log p(x | m, s, d)
         loglik_x = self.p_x(m, s, d).log_prob(x)
         y_weight = rt.class_weights(q_y, dim=-3)
         # log p(cost | z)
@@ -475,7 +483,7 @@ class Model(nn.Module):
         m = self.compute_m(z, d)
         q_s = self.q_s(x, z)
         s = q_s.rsample()
-        # log p(x | m, s)
+        # log p(x | m, s, d)
         loglik_x = self.p_x(m, s, d).log_prob(x)
         # log p(y | z)
         loglik_y = self.p_y(z).log_prob(y)
@@ -519,7 +527,7 @@ class Model(nn.Module):
         m = self.compute_m(z, d)
         q_s = self.q_s(x, z)
         s = q_s.rsample()
-        # log p(x | m, s)
+        # log p(x | m, s, d)
         loglik_x = self.p_x(m, s, d).log_prob(x)
         y_weight = rt.class_weights(q_y, dim=-3)
         # log p(y | z)
@@ -574,6 +582,38 @@ class Model(nn.Module):
                 ),
                 rank=len(self.cost_shape),
             ),
+        }
+
+    def predict_without_cost(
+        self,
+        batch: rt.Batch,
+        draws: rt.Draws,
+    ) -> dict[str, rt.Belief]:
+        """The same for a row that lacks only cost."""
+        x = batch["x"]
+        y = batch["y"]
+
+        q_cost = self.q_cost(x, y)
+        mean_cost = q_cost.mean
+        return {
+            "cost": batch.belief(
+                mean_cost,
+                rt.squared_error(q_cost, mean_cost),
+                rank=len(self.cost_shape),
+            ),
+        }
+
+    def predict_without_y(
+        self,
+        batch: rt.Batch,
+        draws: rt.Draws,
+    ) -> dict[str, rt.Belief]:
+        """The same for a row that lacks only y."""
+        x = batch["x"]
+
+        q_y = self.q_y(x)
+        return {
+            "y": batch.belief(q_y.probs),
         }
 
     def infer(self, batch: rt.Batch, draws: rt.Draws) -> dict[str, rt.Belief]:

@@ -84,19 +84,21 @@ class Model(nn.Module):
 
     def model(
         self,
-        x: Tensor,
-        d: Tensor,
+        x: Tensor | None = None,
+        d: Tensor | None = None,
         y: Tensor | None = None,
         size: int | None = None,
     ) -> None:
         """The generative model.
 
         Tensors are (rows, ...), and `size` is the number of rows in the whole
-        data. Leave out a label that is unknown.
+        data. What is left out is drawn: an unknown label, or all data for the
+        prior predictive.
         """
         rt.expose(self)
         has_y = y is not None
-        rows = self.plates(x.shape[:1], size)
+        shape = rt.plate_shape([x, d, y], size)
+        rows = self.plates(shape, size)
         with rows:
             z = pyro.sample("z", self.p_z())
             pyro.sample("x", self.p_x(z), obs=x)
@@ -107,16 +109,22 @@ class Model(nn.Module):
 
     def guide(
         self,
-        x: Tensor,
-        d: Tensor,
+        x: Tensor | None = None,
+        d: Tensor | None = None,
         y: Tensor | None = None,
         size: int | None = None,
     ) -> None:
-        """The guide. It takes the same arguments as `model`."""
+        """The guide. It takes the same arguments as `model`.
+
+        Without data it draws only what rows share, for the posterior predictive.
+        """
         rt.expose(self)
-        rows = self.plates(x.shape[:1], size)
-        with rows:
-            pyro.sample("z", self.q_z(x))
+        has_data = rt.are_given(x=x)
+        shape = rt.plate_shape([x, d, y], size)
+        rows = self.plates(shape, size)
+        if has_data:
+            with rows:
+                pyro.sample("z", self.q_z(x))
 
     def terms(self, batch: rt.Batch) -> dict[str, Tensor]:
         """Each part of the objective, unweighted.
@@ -141,7 +149,7 @@ class Model(nn.Module):
         kl_z = rt.kl(q_z, self.p_z())
         # log D(d | z)
         log_d_d = rt.class_score(self.discriminator_d(rt.scale_gradient(z, -0.1)), d)
-        # KL[E_unlabelled[p(y | z)] ‖ π]
+        # KL[E_unlabelled[p(y | z)] ‖ shares]
         balance_y = self.imbalance_y(self.p_y(target.of(z, rank=1)).probs)
         contrast_z = rt.info_nce(self.project_z(z), d, temperature=1)
         return {
@@ -160,9 +168,9 @@ class Model(nn.Module):
             "elbo: loglik(y)": 1,
             "elbo: loglik(x)": 1,
             "elbo: kl(z)": -1,
-            # −0.1 · E_all[log D(d | z)]
+            # −0.1 · E_batch[log D(d | z)]
             "adversary(z → d)": -0.1,
-            # −0.1 · KL[E_unlabelled[p(y | z)] ‖ π]
+            # −0.1 · KL[E_unlabelled[p(y | z)] ‖ shares]
             "balance(y)": -0.1,
             # −0.1 · E_all[log(s(z, z_same) / (s(z, z_same) + Σ_other s(z, z_other)))]
             "contrastive(z)": -0.1,
