@@ -1,5 +1,6 @@
 """A spec's maths as text, LaTeX, Markdown or JSON."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -64,7 +65,7 @@ def latex(spec: Spec, steps: bool = False, standalone: bool = False, width: floa
     for section in document(spec, LatexNotation(spec.model), steps):
         lines += ["", rf"\paragraph{{{section.title}.}}"]
         parts = _spaced(section.parts)
-        lines += [part if isinstance(part, str) else environment(part, width) for part in parts]
+        lines += [_latex_part(part, width) for part in parts]
     lines.append(r"\end{sloppypar}")
     if standalone:
         opening = [_PREAMBLE % (width, width + 144), rf"\section*{{{title}}}"]
@@ -83,6 +84,13 @@ def markdown(spec: Spec, steps: bool = False) -> str:
                 part = f"$$\n\\begin{{aligned}}\n{rows}\n\\end{{aligned}}\n$$"
             blocks.append(part)
     return "\n\n".join(blocks) + "\n"
+
+
+def _latex_part(part: Part, width: float) -> str:
+    if isinstance(part, Display):
+        return environment(part, width)
+    # A bare percent sign would turn the rest of the paragraph into a comment.
+    return re.sub(r"(?<!\\)%", r"\\%", part)
 
 
 def _spaced(parts: Sequence[Part]) -> Iterator[Part]:

@@ -120,6 +120,19 @@ def test_names_become_symbols(name, expected):
     assert latex_name(name) == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x → y via stack(linear)",
+        "label y : real[1]; x → y via stack(linear)",
+        "domain d; x, d → y via recenter | linear",
+    ],
+)
+def test_a_percentage_does_not_comment_out_its_paragraph(text):
+    latex = maths.latex(parse_spec(text), standalone=True)
+    assert latex.count("%") == latex.count(r"\%") == maths.text(parse_spec(text)).count("%") > 0
+
+
 def test_text_holds_no_command_of_the_users():
     assert latex_text("a\\b\n%é") == r"a\textbackslash{}b \%\'{e}"
 
