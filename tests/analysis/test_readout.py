@@ -15,3 +15,9 @@ def test_a_common_class_that_vanishes_is_named():
 
 def test_shifted_shares_and_a_missing_rare_class_are_no_sign():
     assert len(lines(0.8, 0.15, 0.05, 0)) == 1
+
+
+def test_a_fitted_model_gets_no_advice_that_is_meant_for_gradient_training():
+    signs = {"predicted_shares": {"a": 1, "b": 0}, "source_shares": {"a": 0.5, "b": 0.5}}
+    assert "`balance`" in sign_lines({"signs": signs})[1]
+    assert "`balance`" not in sign_lines({"signs": signs, "shift": {"t": {}}})[1]
