@@ -36,7 +36,7 @@ def shifts_found(trained: Trained, rows: Rows, label: str) -> dict[str, dict[str
     survey = Survey(trained.module, store, torch.arange(len(store), device=trained.device))
     found = {}
     with evaluating(trained.module, trained.device):
-        labelled = stack.sample(survey, survey.known(label), SHIFT_ROWS)
+        labelled = stack.sample(survey, stack.labelled_source(survey), SHIFT_ROWS)
         source, counts = stack.rows_of(labelled), labelled.weights(by_class=False)
         centre, spread = mean_over(source, counts), np.sqrt(variance_over(source, counts))
         spread = np.where(spread > 0, spread, 1)

@@ -85,18 +85,30 @@ class Shift(Fitted):
         batch = torch.broadcast_shapes(rows.shape[:-1], domain.shape)
         rows = rows.expand(*batch, -1).reshape(-1, rows.shape[-1])
         domain = domain.expand(batch).reshape(-1)
-        guesses = self._adapted(self.known, rows, domain.clamp_max(self.domains - 1))
+        is_known = domain < self.domains
+        guesses = self._adapted(self.known, rows, domain.clamp_max(self.domains - 1), is_known)
         for later in self._later:
-            theirs = self._adapted(later, rows, (domain - self.domains).clamp_min(0))
-            guesses = torch.where((domain < self.domains).unsqueeze(1), guesses, theirs)
+            theirs = self._adapted(later, rows, (domain - self.domains).clamp_min(0), ~is_known)
+            guesses = torch.where(is_known.unsqueeze(1), guesses, theirs)
         return self.stack.parameters_of(guesses.view(*batch, -1))
 
-    def _adapted(self, tables: Tables, rows: Tensor, domain: Tensor) -> Tensor:
+    def _mix(self, rows: Tensor, needed: Tensor) -> Tensor:
+        """Zeros for rows that are not `needed`, except in a step, whose shapes must not vary."""
+        if self.training:
+            return self.stack.mix(rows)
+        guesses = rows.new_zeros(len(rows), self.stack.width)
+        if needed.any():
+            guesses[needed] = self.stack.mix(rows[needed])
+        return guesses
+
+    def _adapted(self, tables: Tables, rows: Tensor, domain: Tensor, needed: Tensor) -> Tensor:
         restored = (rows - tables.offset[domain]) / tables.gain[domain]
-        both = torch.stack([self.stack.mix(rows), self.stack.mix(restored)], 1)
+        chance = tables.columns[domain]
+        readings = ((rows, needed & (chance < 1)), (restored, needed & (chance > 0)))
+        both = torch.stack([self._mix(*reading) for reading in readings], 1)
         if self.stack.classes:
             both = torch.nn.functional.normalize(both * tables.odds[domain], p=1, dim=-1)
-        guesses = torch.lerp(both[:, 0], both[:, 1], tables.columns[domain].unsqueeze(1))
+        guesses = torch.lerp(both[:, 0], both[:, 1], chance.unsqueeze(1))
         if not len(tables.landmarks):
             return guesses
         distances = torch.cdist(restored, tables.landmarks.double())
@@ -109,10 +121,12 @@ class Shift(Fitted):
     def review(self, survey: Any) -> None:
         if len(self.known.columns):
             return
-        self.stack.review(survey)
         survey = survey.whole()
-        labelled = self.stack.sample(survey, survey.known(self.stack.label))
+        labelled = self.stack.standardise(survey)
+        self._fit_source(self.stack.sample(survey, self.stack.labelled_source(survey)))
         rows, labels = self.stack.rows_and_labels(labelled)
+        rows = self._as_source(rows, labelled, survey)
+        self.stack.mix.fit(rows, labels, labelled.weights(), labelled.kin())
         weights = relative(labelled.weights(by_class=False))
         if (by_class := survey.class_weights(self.stack.label)) is not None:
             self.class_weights = torch.tensor(by_class, device=self.shares.device)
@@ -121,12 +135,38 @@ class Shift(Fitted):
             shares = normalized(np.bincount(labels, weights, minlength=self.stack.classes) + 1e-3)
             self.keep(shares=shares, agreement=agreement)
         self.coverage.fit(rows)
-        first = slice(5 * SHIFT_ROWS)
-        chosen = as_weighted(cut(weights, first))
-        rows, labels = rows[first][chosen], labels[first][chosen]
-        self.source.fit(rows, labels, as_array(self.stack.binary), self.stack.seed)
         sources = set(as_array(survey.group[~survey.target]).tolist())
         self._infer(self.known, survey, [None if d in sources else d for d in range(self.domains)])
+
+    def _fit_source(self, source: Any) -> None:
+        rows, labels = self.stack.rows_and_labels(source)
+        first = slice(5 * SHIFT_ROWS)
+        chosen = as_weighted(cut(relative(source.weights(by_class=False)), first))
+        rows, labels = rows[first][chosen], labels[first][chosen]
+        self.source.fit(rows, labels, as_array(self.stack.binary), self.stack.seed)
+
+    def _as_source(self, rows: Array, labelled: Any, survey: Any) -> Array:
+        """The labelled rows, with a target's columns put back as they will be to predict them."""
+        groups, rows = as_array(labelled.group), rows.copy()
+        for group in np.unique(groups[as_array(labelled.target)]).tolist():
+            correction = self._correction(*self._own_rows(survey, group))
+            if correction.chance > 0.5:
+                own = groups == group
+                rows[own] = (rows[own] - correction.offset) / correction.gain
+        return rows
+
+    def _own_rows(self, survey: Any, group: int | None) -> tuple[Array, Array | None]:
+        own = self.stack.sample(
+            survey, survey.group == (-2 if group is None else group), SHIFT_ROWS
+        )
+        return self.stack.rows_of(own), relative(own.weights(by_class=False))
+
+    def _correction(self, rows: Array, weights: Array | None) -> Correction:
+        if "columns" in self.kinds and len(rows) >= FEWEST_SHIFT_ROWS:
+            fitted = self.source.correction(rows[as_weighted(weights)])
+            if fitted.chance:
+                return fitted
+        return Correction(0.0, np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
 
     def extend(self, survey: Any) -> None:
         """Add the domains that training never saw, each from its own rows."""
@@ -143,10 +183,7 @@ class Shift(Fitted):
         """None stands for a domain that is left as it is."""
         found, clusters = [], []
         for place, group in enumerate(groups):
-            among = survey.group == (-2 if group is None else group)
-            own = self.stack.sample(survey, among, SHIFT_ROWS)
-            weights = relative(own.weights(by_class=False))
-            findings, followed = self._findings(self.stack.rows_of(own), weights)
+            findings, followed = self._findings(*self._own_rows(survey, group))
             found.append(findings)
             if followed:
                 landmarks, chances = followed
@@ -157,14 +194,8 @@ class Shift(Fitted):
     def _findings(
         self, rows: Array, weights: Array | None
     ) -> tuple[Findings, tuple[Array, Array] | None]:
-        zeros, odds = np.zeros(rows.shape[1]), np.ones((2, self.stack.width))
-        correction = Correction(0.0, zeros, zeros + 1)
-        if len(rows) < FEWEST_SHIFT_ROWS:
-            return Findings(*correction, odds, 0.0), None
-        if "columns" in self.kinds:
-            fitted = self.source.correction(rows[as_weighted(weights)])
-            correction = fitted if fitted.chance else correction
-        if not self.stack.classes:
+        correction, odds = self._correction(rows, weights), np.ones((2, self.stack.width))
+        if len(rows) < FEWEST_SHIFT_ROWS or not self.stack.classes:
             return Findings(*correction, odds, 0.0), None
         both = (rows, (rows - correction.offset) / correction.gain)
         chances = [self.untilted(call_on_array(self.stack.mix, one)) for one in both]

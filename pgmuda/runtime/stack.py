@@ -176,7 +176,11 @@ class Stack(Fitted):
     def review(self, survey: Any) -> None:
         if self.is_fitted:
             return
-        survey = survey.whole()
+        labelled = self.standardise(survey.whole())
+        self.mix.fit(*self.rows_and_labels(labelled), labelled.weights(), labelled.kin())
+
+    def standardise(self, survey: Any) -> Any:
+        """Settle the columns' scales, and give the labelled rows to fit to."""
         if (count := int(survey.known(self.label).sum())) < FEWEST_LABELS:
             raise ValueError(f"`stack` needs {FEWEST_LABELS} or more labelled rows, not {count}")
         every = self.sample(survey, survey.group >= 0)
@@ -188,8 +192,13 @@ class Stack(Fitted):
         self.keep(
             centre=mean_over(rows, counts), scale=np.where(scale > 0, scale, 1), binary=binary
         )
-        labelled = self.sample(survey, survey.known(self.label))
-        self.mix.fit(*self.rows_and_labels(labelled), labelled.weights(), labelled.kin())
+        return self.sample(survey, survey.known(self.label))
+
+    def labelled_source(self, survey: Any) -> Tensor:
+        """Marks the rows that targets are compared with: the sources', if enough have labels."""
+        known = survey.known(self.label)
+        in_source = known & ~survey.target
+        return in_source if int(in_source.sum()) >= FEWEST_LABELS else known
 
     def rows_and_labels(self, labelled: Any) -> tuple[Array, Array]:
         labels = as_array(labelled[self.label])

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 from sklearn.datasets import load_breast_cancer
 
@@ -85,6 +86,23 @@ def test_a_run_is_stored_without_its_rows_and_opens_the_same(miscalibrated, tmp_
         t for t in load_file(tmp_path / "run/weights.safetensors").values() if t.shape[1:] == (4,)
     ]
     assert min(np.abs(rows[:, None] - table).max(-1).min() for table in tables) > 1e-4
+
+
+@pytest.mark.parametrize("count", [10, 100])
+def test_labelled_target_rows_do_not_hide_a_miscalibrated_column(miscalibrated, count):
+    run, x, y = miscalibrated
+    metrics = fit(x, y, target_labels=count).metrics
+    ours, without = (one["shift"]["target"]["moved"][0] for one in (metrics, run.metrics))
+    assert ours == pytest.approx(without)
+    assert metrics["target"] > 86
+
+
+def test_skipping_the_readings_that_do_not_count_changes_no_prediction(miscalibrated):
+    shift = pickle.loads(pickle.dumps(miscalibrated[0])).module.p_y_shift
+    x, domain = torch.linspace(-2, 2, 40).view(10, 4), torch.arange(10) % 2
+    for chance in (0, 0.3, 1):
+        shift.known.columns[1] = chance
+        torch.testing.assert_close(shift.eval()(x, domain=domain), shift.train()(x, domain=domain))
 
 
 def test_the_target_s_labels_change_no_prediction(miscalibrated):

@@ -151,6 +151,25 @@ def test_a_shipped_spec_is_captured_and_its_run_reads_alike_on_the_cpu(
     torch.testing.assert_close(generator_states(CUDA), before)
 
 
+@pytest.mark.filterwarnings("ignore::pgmuda.DataWarning")
+@pytest.mark.parametrize("label", ["class", "number"])
+def test_adapt_predicts_known_and_new_domains_as_on_the_cpu(label):
+    rng, site = np.random.default_rng(0), np.repeat(["s", "t"], 80)
+    y = np.arange(160) % 2
+    x = rng.normal(size=(160, 4)) + 4 * y[:, None]
+    x[site == "t"] += [12, -9, 0, 0] + y[80:, None] * np.array([0, 0, -8, 0])
+    how = {"domain": site, "target": "t", "types": {"label": label}, "verbose": False}
+    how |= {"class_weight": {1: 2}, "target_labels": 4} if label == "class" else {}
+    model = pgmuda.load("adapt", predictor="stack(linear, kernel, boosting)", capture=True)
+    runs = [model.fit(x, label=y, steps=3, device=device, **how) for device in ("cuda", "cpu")]
+    assert runs[0].metrics["device"].startswith("cuda")
+    assert runs[0].metrics["shift"]["t"]["instruments"] > 0.5
+    column = "probability_1" if label == "class" else "prediction"
+    for names in (site, np.repeat(["s", "new"], 80)):
+        ours, theirs = (one.predict(x, domain=names)[column] for one in runs)
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
 def test_training_on_the_cpu_leaves_the_cards_generator_alone():
     torch.rand(1, device=CUDA)
     before = generator_states(CUDA)

@@ -85,6 +85,10 @@ def _shift(notation: Notation, kinds: tuple[str, ...], is_class: bool) -> Iterat
         )
     if "columns" in kinds:
         yield _columns_for_classes(say) if is_class else _columns_for_numbers(say)
+        yield (
+            "The stack is fitted to a target's labelled rows, if it has any, as "
+            f"{say['restored']} where {say['moved']} is over 0.5."
+        )
     if "drift" in kinds:
         yield (
             f"{notation.inline(notation.own('clusters'))} comes from 30 rounds of EM with one "
