@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pgmuda.graph.anchors import is_anchored, meets_prior
-from pgmuda.graph.model import Factor, Model
+from pgmuda.graph.model import Factor, Model, is_batch_normed
 from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.shapes import called_stages
 from pgmuda.graph.stacks import shifts_of
@@ -22,7 +22,7 @@ def hidden_reads(model: Model) -> Iterator[str]:
     }
     for factor in model.factors:
         stages = [*factor.stages, *called_stages(model.stages, factor.given.values())]
-        if any(stage.options.get("norm") in ("batch", "domain") for stage in stages):
+        if is_batch_normed(stages):
             networks[notation.factor(factor)] = stages
     for norm, rows in (("batch", "batch"), ("domain", f"batch that have the same {model.domain}")):
         users = [

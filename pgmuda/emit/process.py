@@ -7,7 +7,7 @@ from attrs import frozen
 
 from pgmuda.graph.families import BUILT_IN, POSTERIOR, UNIFORM
 from pgmuda.graph.formulas import PARAM, SHARED_PARAM
-from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.graph.model import Factor, Model, is_per_domain
 from pgmuda.objective.arithmetic import Grip, Written, is_vector, substituted
 from pgmuda.objective.notation import Notation
 from pgmuda.syntax import tree as t
@@ -26,10 +26,6 @@ _LETTERS = {
 """Learned logits are shown as the probabilities that they stand for."""
 _SHORT = {"Categorical": "Cat", "Dirichlet": "Dir"}
 _PARAMS = (PARAM, SHARED_PARAM)
-
-
-def is_per_domain(stages: Iterable[Stage]) -> bool:
-    return any(stage.options.get("norm") == "domain" for stage in stages)
 
 
 def opened(model: Model, expr: t.Expr) -> t.Expr:

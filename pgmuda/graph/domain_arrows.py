@@ -1,12 +1,10 @@
 """The arrows that batch norm per domain adds, though the spec does not write them."""
 
-from collections.abc import Iterable
-
 import networkx as nx
 from attrs import evolve
 
 from pgmuda.graph.families import POSTERIOR
-from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.graph.model import Factor, Model, is_per_domain
 from pgmuda.graph.shapes import called_stages
 from pgmuda.syntax import tree as t
 
@@ -14,8 +12,7 @@ from pgmuda.syntax import tree as t
 def with_domain_arrows(model: Model) -> tuple[Model, list[str]]:
     """The model with those arrows, and the variables whose arrow would close a cycle in `p`."""
     domain = model.domain
-    every_stage = [*model.stages.values(), *(f.stages for f in model.factors)]
-    if domain is None or not any(map(_per_domain, every_stage)):
+    if domain is None or not model.normalizes_per_domain:
         return model, []
     causes = nx.ancestors(model.p_graph, domain) | {domain}
     nodes = [
@@ -23,7 +20,7 @@ def with_domain_arrows(model: Model) -> tuple[Model, list[str]]:
         for name, variable in model.variables.items()
         if variable.definition is not None
         and domain not in variable.reads
-        and _per_domain(called_stages(model.stages, [variable.definition]))
+        and is_per_domain(called_stages(model.stages, [variable.definition]))
     ]
     changed = {
         name: evolve(model.variables[name], reads=(*model.variables[name].reads, domain))
@@ -57,7 +54,7 @@ def without_domain_arrows(model: Model) -> Model:
 def _lacks_arrow(model: Model, factor: Factor) -> bool:
     if model.domain in factor.parents:
         return False
-    if _per_domain([*factor.stages, *called_stages(model.stages, factor.given.values())]):
+    if is_per_domain([*factor.stages, *called_stages(model.stages, factor.given.values())]):
         return True
     # A formula may read a deterministic node that is no parent, and a posterior reads all of the
     # factors that it multiplies.
@@ -69,7 +66,3 @@ def _lacks_arrow(model: Model, factor: Factor) -> bool:
                 reads += filter(None, [other.normalized_by])
     reads = [name for name in reads if name in model.variables]
     return model.domain in model.roots(reads) and model.domain not in model.roots(factor.parents)
-
-
-def _per_domain(stages: Iterable[Stage]) -> bool:
-    return any(stage.options.get("norm") == "domain" for stage in stages)

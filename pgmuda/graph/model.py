@@ -68,6 +68,15 @@ class Stage:
     span: Span = field(default=NOWHERE, eq=False)
 
 
+def is_batch_normed(stages: Iterable[Stage]) -> bool:
+    """Whether a network has batch norm, over all rows or per domain."""
+    return any(stage.options.get("norm") in ("batch", "domain") for stage in stages)
+
+
+def is_per_domain(stages: Iterable[Stage]) -> bool:
+    return any(stage.options.get("norm") == "domain" for stage in stages)
+
+
 @frozen
 class Factor:
     """One conditional distribution of `p` or `q`."""
@@ -150,6 +159,16 @@ class Model:
     @cached_property
     def domain(self) -> str | None:
         return next(iter(self.with_role("domain")), None)
+
+    @property
+    def normalizes_per_domain(self) -> bool:
+        pipelines = [*self.stages.values(), *(factor.stages for factor in self.factors)]
+        return any(map(is_per_domain, pipelines))
+
+    @property
+    def is_batched_by_domain(self) -> bool:
+        """Group variables and per-domain batch norm need each block to be one domain."""
+        return self.group_plate is not None or self.normalizes_per_domain
 
     @cached_property
     def group_plate(self) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pgmuda.graph.families import POSTERIOR
-from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.graph.model import Factor, Model, Stage, is_per_domain
 from pgmuda.graph.networks import STAGES
 from pgmuda.objective.bound import pattern_name
 from pgmuda.syntax import tree as t
@@ -180,7 +180,7 @@ class Vocabulary:
         parts.append(f"inputs=[{', '.join(inputs)}]")
         if outputs:
             parts.append(f"outputs=[{', '.join(outputs)}]")
-        if self.model.domain and any(stage.options.get("norm") == "domain" for stage in stages):
+        if self.model.domain and is_per_domain(stages):
             parts.append(f"domains={self.dims(self.model.domain)}")
         parts += [f"{name}=True" for name, on in switches.items() if on]
         return f"rt.Network({', '.join(parts)})"

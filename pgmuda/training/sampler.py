@@ -29,7 +29,7 @@ class Sampler:
         self, store: Store, spec: Spec, streams: Collection[str], progress: Tensor
     ) -> None:
         self.store, self.progress = store, progress
-        domain, split = store.rows.domain, _by_domain(spec)
+        domain, split = store.rows.domain, spec.model.is_batched_by_domain
         members = {stream_name(spec.model, s): rows for s, rows in store.rows.streams().items()}
         blocks = {
             name: split_by_domain(members[name], domain) if split else [members[name]]
@@ -99,14 +99,6 @@ class Sampler:
 
 def _ticks(weights: np.ndarray) -> np.ndarray:
     return np.ceil(weights / weights.sum() * TICKS).astype(np.int64)
-
-
-def _by_domain(spec: Spec) -> bool:
-    """Group variables and per-domain batch norm need each block to be one domain."""
-    model = spec.model
-    pipelines = [*model.stages.values(), *(factor.stages for factor in model.factors)]
-    norms = {stage.options.get("norm") for stages in pipelines for stage in stages}
-    return model.group_plate is not None or "domain" in norms
 
 
 def split_by_domain(rows: np.ndarray, domain: np.ndarray) -> list[np.ndarray]:

@@ -6,10 +6,10 @@ from pgmuda.emit.methods.pools import pool_parts
 from pgmuda.emit.methods.recentering import recentering_parts
 from pgmuda.emit.methods.stacks import stack_parts
 from pgmuda.emit.parts import Part, paragraph
-from pgmuda.emit.process import is_per_domain, network_uses
+from pgmuda.emit.process import network_uses
 from pgmuda.emit.reach import has_params, squashed_factors
 from pgmuda.graph.anchors import is_anchored
-from pgmuda.graph.model import Factor, Model, Stage
+from pgmuda.graph.model import Factor, Model, Stage, is_batch_normed, is_per_domain
 from pgmuda.graph.networks import is_image
 from pgmuda.graph.stacks import is_fitted, stack_inputs
 from pgmuda.objective.notation import Notation
@@ -48,7 +48,7 @@ def network_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
 
 
 def has_batch_norm(model: Model) -> bool:
-    return any(s.options.get("norm") in ("batch", "domain") for p in _pipelines(model) for s in p)
+    return any(map(is_batch_normed, _pipelines(model)))
 
 
 def has_networks(model: Model) -> bool:

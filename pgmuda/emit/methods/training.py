@@ -69,12 +69,10 @@ def _is_all_fitted(spec: Spec) -> bool:
 
 def _batches(spec: Spec) -> str:
     model, settings = spec.model, spec.settings
-    pipelines = [*model.stages.values(), *(factor.stages for factor in model.factors)]
-    norms = {stage.options.get("norm") for stages in pipelines for stage in stages}
     start = f"Each of {settings.steps:,} steps draws up to {settings.batch:,} rows with replacement"
     start += " and in proportion to their weights" * model.schema.is_weighted
     streams = "each stream (the rows of one side that have the same labels)"
-    if model.group_plate is not None or "domain" in norms:
+    if model.is_batched_by_domain:
         start += f" from each of up to {settings.groups:,} domains"
         start += f" of {streams}" * bool(model.labels or model.domain)
     elif model.labels or model.domain:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from pgmuda.emit.pyro.factors import all_factors, call, definitions_for, generative_order
 from pgmuda.emit.pyro.layout import indented, method
-from pgmuda.graph.model import Factor, Level, Model, Pattern
+from pgmuda.graph.model import Factor, Level, Model, Pattern, is_batch_normed
 from pgmuda.objective.bound import Bound
 from pgmuda.objective.vocabulary import ROW, Namespace, Vocabulary, literal
 
@@ -254,7 +254,7 @@ def _block(keyword: str, head: str, joiner: str, body: list[str]) -> list[str]:
 def _has_batch_norm(model: Model) -> bool:
     """Whether `p` may have batch norm, which cannot run on a single row."""
     networks = [*model.stages.values(), *(factor.stages for factor in model.p.values())]
-    return any(s.options.get("norm") in ("batch", "domain") for net in networks for s in net)
+    return any(map(is_batch_normed, networks))
 
 
 def _site(name: str) -> str:

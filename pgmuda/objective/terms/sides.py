@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from pgmuda.graph import options as o
-from pgmuda.graph.model import Model, Stage
+from pgmuda.graph.model import Model, Stage, is_batch_normed
 from pgmuda.graph.networks import check_shapes, read_pipeline
 from pgmuda.graph.schema import Stream
 from pgmuda.graph.scope import Scope
@@ -84,7 +84,7 @@ def unbatched_network(model: Model) -> o.Reader:
 
     def read(expr: t.Expr, scope: Scope) -> tuple[Stage, ...]:
         stages = read_pipeline(expr, scope, model.stages)
-        if any(stage.options.get("norm") in ("batch", "domain") for stage in stages):
+        if is_batch_normed(stages):
             message = "batch norm would tell this network which domain a row came with"
             raise fault(message, expr.span, "use `norm = layer`, or none")
         return stages
