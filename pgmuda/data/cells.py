@@ -117,6 +117,11 @@ class Text:
         """Each level as a number, by decimal mark."""
         return {mark: [parse_number(level, mark) for level in self.levels] for mark in ".,"}
 
+    def words(self) -> NDArray[np.bool_]:
+        """The rows that hold text which is no number, by either decimal mark."""
+        readings = zip(*self.readings.values(), strict=True)
+        return self.spread([set(both) == {None} for both in readings], False)
+
 
 Cells = Text | NDArray[Any]
 """Text, numbers `(N,)` with NaN for the missing, or an array in each row."""
@@ -138,11 +143,11 @@ def fold(name: object) -> str:
     return re.sub(r"[\s_]+", " ", text).strip().removesuffix(".").casefold()
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], most: int = _SHOWN) -> str:
     """The first few names, for a message."""
     items = list(items)
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def as_text(cells: Cells) -> Text:

@@ -49,7 +49,7 @@ def open_source(data: Any, encoding: Encoding, wants_images: bool | None = None)
 
 
 def _open_folder(folder: Path, encoding: Encoding, wants_images: bool | None) -> Source:
-    pictures = images.find_images(folder)
+    pictures, passed_over = images.find_images(folder)
     shown = [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "~$"))]
     # Text files in a folder are more often notes than tables.
     suffixes = {*_TEXT, *_OPENERS} - {".txt"}
@@ -58,7 +58,7 @@ def _open_folder(folder: Path, encoding: Encoding, wants_images: bool | None) ->
         laid_out = len({path.parent for path in pictures} - {folder}) > 1
         wants_images = len(pictures) > len(files) * (1 if laid_out else _PICTURES_A_TABLE)
     if pictures and (wants_images or not files):
-        return images.open_images(folder, pictures)
+        return images.open_images(folder, pictures, passed_over)
     if not files:
         raise DataError(
             f"{folder} holds no tables ({', '.join(sorted(suffixes))}) and no images "

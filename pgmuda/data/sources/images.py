@@ -13,7 +13,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 from numpy.typing import NDArray
 
-from pgmuda.data.cells import Text
+from pgmuda.data.cells import Text, listed
 from pgmuda.data.origin import Origin
 from pgmuda.data.pixels import (
     FORMATS,
@@ -82,7 +82,7 @@ class ImageFiles:
         for trouble, paths in troubles.items():
             top = os.path.commonpath([path.absolute().parent for path in self.paths])
             names = [path.absolute().relative_to(top).as_posix() for path in paths]
-            notes.append(f"{trouble}: {_named(names)}.")
+            notes.append(f"{trouble}: {listed(names, _NAMED_FILES)}.")
         return evolve(self, pixels=pixels), notes
 
 
@@ -99,13 +99,13 @@ def _troubles(path: Path, header: Header, pixels: Pixels) -> Iterator[str]:
             yield "on the scale that all 16-bit images share, little contrast is left in"
 
 
-def _named(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED_FILES:,} more" * (len(names) > _NAMED_FILES)
-    return ", ".join(names[:_NAMED_FILES]) + more
-
-
-def find_images(folder: Path) -> list[Path]:
-    return [path for path, is_image in _contents(folder) if is_image]
+def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The images, and all that is passed over."""
+    images: list[Path] = []
+    others: list[Path] = []
+    for path, is_image in _contents(folder):
+        (images if is_image else others).append(path)
+    return images, others
 
 
 def _contents(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, bool]]:
@@ -123,18 +123,19 @@ def _contents(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path
             yield from _contents(path, above)
 
 
-def _skipped(folder: Path) -> tuple[str, ...]:
-    others = [path.relative_to(folder) for path, is_image in _contents(folder) if not is_image]
+def _skipped(folder: Path, passed_over: Sequence[Path]) -> tuple[str, ...]:
+    others = [path.relative_to(folder) for path in passed_over]
     if not others:
         return ()
     # One of each kind comes first, so that a thousand sidecar files can't hide a `.heic`.
     others.sort()
     one_each = {(path.suffix.lower(), path.name[0] == "."): path for path in reversed(others)}
     names = [path.as_posix() for path in dict.fromkeys([*sorted(one_each.values()), *others])]
-    return (f"Note: skipped, as hidden or not in an image format that is read: {_named(names)}.",)
+    shown = listed(names, _NAMED_FILES)
+    return (f"Note: skipped, as hidden or not in an image format that is read: {shown}.",)
 
 
-def open_images(folder: Path, paths: Sequence[Path]) -> Source:
+def open_images(folder: Path, paths: Sequence[Path], passed_over: Sequence[Path]) -> Source:
     levels = {path: path.relative_to(folder).parts[:-1] for path in paths}
     if deep := next((path for path in paths if len(levels[path]) > 2), None):
         raise DataError(f"{deep} lies too deep; lay images out as DOMAIN/CLASS/* or DOMAIN/*")
@@ -163,7 +164,8 @@ def open_images(folder: Path, paths: Sequence[Path]) -> Source:
     files = [path.relative_to(folder).as_posix() for path in paths]
     origin = Origin.of({"file": files, **columns}, (folder,))  # type: ignore[dict-item]
     names, groups = ("image", *columns), {"image": ("image",)}
-    return Source(str(folder), names, read, origin, groups=groups, notes=_skipped(folder))
+    notes = _skipped(folder, passed_over)
+    return Source(str(folder), names, read, origin, groups=groups, notes=notes)
 
 
 def _common_shape(headers: Mapping[Path, Header]) -> tuple[int, ...]:

@@ -105,10 +105,9 @@ def _times(table: Table, column: str, rows: Mask) -> np.ndarray:
     cells = table.text(column)
     if not isinstance(table.cells[column], Text):
         return np.asarray(table.cells[column])
-    if not any(re.match(r"\d{4}[-/]", str(level)) for level in cells.counts(rows)):
-        readings = zip(*cells.readings.values(), strict=True)
-        if not (rows & cells.spread([set(r) == {None} for r in readings], False)).any():
-            return table.numbers(column, rows)
+    dated = any(re.match(r"\d{4}[-/]", str(level)) for level in cells.counts(rows))
+    if not dated and not (rows & cells.words()).any():
+        return table.numbers(column, rows)
     seconds = cells.spread(list(map(_seconds, cells.levels)), np.nan)
     if (unread := rows & np.isnan(seconds)).any():
         raise DataError(

@@ -104,7 +104,7 @@ class Table:
         either = [b if a is None else a for a, b in zip(*cells.readings.values(), strict=True)]
         if cells.decimal == "." and len(found) <= FEW and decimal_mark(found) == ",":
             return False  # Where points mark decimals, a few values such as `1,2` are lists.
-        words = cells.spread([number is None for number in either], False)[rows]
+        words = cells.words()[rows]
         numbers = cells.spread([np.nan if n is None else n for n in either], np.nan)[rows]
         if (
             any(isinstance(level, bool) for level in found)

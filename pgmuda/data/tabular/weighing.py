@@ -23,10 +23,9 @@ def row_weights(table: Table, column: str, needed: Mask) -> Weights | None:
     if table.is_tensor(column):
         raise DataError(f"the weights `{column}` must be one number in each row")
     rule = f"a weight is a number from 0 to {HEAVIEST:g}"
-    if isinstance(cells := table.cells[column], Text):
-        readings = zip(*cells.readings.values(), strict=True)
-        if (words := needed & cells.spread([set(r) == {None} for r in readings], False)).any():
-            raise DataError(f"{table.cell(column, words)}, but {rule}; correct it")
+    cells = table.cells[column]
+    if isinstance(cells, Text) and (words := needed & cells.words()).any():
+        raise DataError(f"{table.cell(column, words)}, but {rule}; correct it")
     weights = np.where(needed, table.numbers(column, needed).astype(np.float64), 1)
     if (blank := np.isnan(weights)).any():
         raise DataError(
