@@ -14,6 +14,7 @@ from pgmuda.data.dataset import Exam
 from pgmuda.data.split import is_known
 from pgmuda.graph.schema import Kind
 from pgmuda.runtime.weighted import cut
+from pgmuda.training.sampler import split_by_domain
 
 Array = NDArray[Any]
 Scores = dict[str, float | None]
@@ -165,4 +166,4 @@ def _even_weights(domain: Array, counts: Array | None = None) -> Array:
 
 
 def _members(domain: Array) -> list[Array]:
-    return np.split(np.argsort(domain, kind="stable"), np.cumsum(np.bincount(domain))[:-1])
+    return split_by_domain(np.arange(len(domain)), domain)
