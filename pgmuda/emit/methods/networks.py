@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pgmuda.emit.methods.pools import pool_parts
 from pgmuda.emit.methods.recentering import recentering_parts
+from pgmuda.emit.methods.shifts import shift_parts
 from pgmuda.emit.methods.stacks import stack_parts
 from pgmuda.emit.parts import Part, paragraph
 from pgmuda.emit.process import network_uses
@@ -45,6 +46,7 @@ def network_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
     yield from pool_parts(spec, notation)
     for factor in (factor for factor in model.factors if is_fitted(factor.stages)):
         yield from stack_parts(notation, factor)
+        yield from shift_parts(notation, factor)
 
 
 def has_batch_norm(model: Model) -> bool:
