@@ -24,7 +24,13 @@ def measure(job: tuple[Task, str, int]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds tasks.json and the tables that it names")
-    parser.add_argument("--specs", nargs="+", default=["adapt"])
+    parser.add_argument(
+        "--specs", nargs="+", default=["adapt"], help="shipped specs, files, or three-line"
+    )
+    parser.add_argument(
+        "--harm", type=Path, help="a folder of CSV files and .npz images whose target is `t`"
+    )
+    parser.add_argument("--tasks", nargs="+", help="only these, by name")
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=2)
@@ -35,7 +41,10 @@ def main() -> None:
         "--out", type=Path, default=Path("runs/shifts.jsonl"), help="what it holds is not run again"
     )
     given = parser.parse_args()
-    tasks = all_tasks(given.folder, given.groups)
+    tasks = all_tasks(given.folder, given.groups, given.harm)
+    if unknown := set(given.tasks or ()) - {task.name for task in tasks}:
+        parser.error(f"these groups have no task {', '.join(sorted(unknown))}")
+    tasks = [task for task in tasks if not given.tasks or task.name in given.tasks]
     tasks = [task for task in tasks if not (given.development and task.set_aside)]
     runs = [("", 0), *((spec, seed) for spec in given.specs for seed in range(given.seeds))]
     jobs = {(task.name, *run): (task, *run) for task in tasks for run in runs}

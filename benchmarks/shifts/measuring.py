@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ import pandas as pd
 import pgmuda
 from benchmarks.shifts.peers import peer_predictions
 from benchmarks.shifts.tasks import Task
+from pgmuda.graph.stacks import is_fitted
+
+SHORT_NAMES = {"three-line": Path(__file__).parents[2] / "examples" / "model.pgm"}
 
 
 def measure_peers(task: Task) -> dict[str, Any]:
@@ -19,11 +23,17 @@ def measure_peers(task: Task) -> dict[str, Any]:
 
 
 def measure_spec(task: Task, spec: str, seed: int) -> dict[str, Any]:
+    """A spec that is fitted to columns has no score on images."""
+    model = pgmuda.load(SHORT_NAMES.get(spec, spec))
+    factors = [*model.spec.model.p.values(), *model.spec.model.q.values()]
+    if task.image and any(is_fitted(factor.stages) for factor in factors):
+        return {"scores": {}}
     frame, began = _frame(task), time.process_time()
+    data = _with_images(frame, task.image) if task.image else frame
     options = {"label": "label", "domain": "domain", "types": {"label": task.kind}}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pgmuda.DataWarning)
-        run = pgmuda.load(spec).fit(frame, target=task.targets, seed=seed, verbose=False, **options)
+        run = model.fit(data, target=task.targets, seed=seed, verbose=False, **options)
         seconds, metrics = time.process_time() - began, run.metrics
         scores = {spec: metrics["target"]}
         is_target = frame["domain"].isin(task.targets)
@@ -47,6 +57,11 @@ def _frame(task: Task) -> pd.DataFrame:
     """Classes are named, so that every method gives them back in one form."""
     frame = task.frame()
     return frame.assign(label="is " + frame["label"].astype(str)) if task.kind == "class" else frame
+
+
+def _with_images(frame: pd.DataFrame, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    others = {name: frame[name].to_numpy() for name in ("label", "domain")}
+    return others | {"x": frame.drop(columns=list(others)).to_numpy().reshape(-1, *shape)}
 
 
 def _score(task: Task, frame: pd.DataFrame, predicted: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""The figures as Markdown: each real task, then the means of each group."""
+"""The figures as Markdown: single tasks, then the means and worst cases of each group."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,10 +9,12 @@ from benchmarks.shifts.tasks import Task
 
 HARMED_POINTS, HARMED_RATIO = 3, 1.1
 Results = Sequence[dict[str, Any]]
+Scores = dict[str, dict[str, list[float]]]
+"""By task and method, for each seed."""
 
 
 def report(tasks: Sequence[Task], results: Results) -> Iterator[str]:
-    seeds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    seeds: Scores = defaultdict(lambda: defaultdict(list))
     for result in results:
         for method, score in result["scores"].items():
             seeds[result["task"]][method].append(score)
@@ -20,7 +22,7 @@ def report(tasks: Sequence[Task], results: Results) -> Iterator[str]:
         if own := [task for task in tasks if task.kind == kind]:
             scores = {task.name: _comparable(kind, seeds[task.name]) for task in own}
             yield from _table(title, kind, own, scores)
-    yield from _further(results)
+    yield from _further([result for result in results if result["scores"]])
 
 
 def _comparable(kind: str, scores: dict[str, list[float]]) -> dict[str, list[float]]:
@@ -28,37 +30,57 @@ def _comparable(kind: str, scores: dict[str, list[float]]) -> dict[str, list[flo
     return {method: [score / unit for score in own] for method, own in scores.items()}
 
 
-def _table(
-    title: str, kind: str, tasks: Sequence[Task], scores: dict[str, dict[str, list[float]]]
-) -> Iterator[str]:
-    methods = list(scores[tasks[0].name])
+def _table(title: str, kind: str, tasks: Sequence[Task], scores: Scores) -> Iterator[str]:
+    methods = list(dict.fromkeys(method for own in scores.values() for method in own))
     digits, average = (1, mean) if kind == "class" else (2, geometric_mean)
 
-    def cell(seeds: list[float]) -> str:
+    def cell(seeds: list[float] | None) -> str:
+        if not seeds:
+            return ""
         low, middle, high = (f"{pick(seeds):.{digits}f}" for pick in (min, median, max))
         return middle + f" ({low} to {high})" * (low != high)
 
-    def is_harmed(task: Task, method: str) -> bool:
-        own, linear = median(scores[task.name][method]), scores[task.name]["linear"][0]
-        return own < linear - HARMED_POINTS if kind == "class" else own > HARMED_RATIO
+    def against_linear(method: str, chosen: Sequence[Task]) -> dict[str, float]:
+        """By task: the points lost to linear, or the ratio of the errors. Higher is worse."""
+        own = {t.name: median(scores[t.name][method]) for t in chosen if method in scores[t.name]}
+        return {n: scores[n]["linear"][0] - own[n] for n in own} if kind == "class" else own
 
-    def means(name: str, chosen: list[Task]) -> Iterator[str]:
+    def mean_cell(method: str, chosen: Sequence[Task]) -> str:
+        """Empty unless the method ran on them all, since the mean would not compare."""
+        if any(method not in scores[task.name] for task in chosen):
+            return ""
+        return cell([average(median(scores[task.name][method]) for task in chosen)])
+
+    def worst_cell(method: str, chosen: Sequence[Task]) -> str:
+        losses = against_linear(method, chosen)
+        if method == "linear" or not losses:
+            return ""
+        name = max(losses, key=losses.__getitem__)
+        return (
+            f"{-losses[name]:+.1f} ({name})" if kind == "class" else f"{losses[name]:.2f} ({name})"
+        )
+
+    def means(name: str, chosen: Sequence[Task]) -> Iterator[str]:
         if chosen:
-            values = (average(median(scores[t.name][m]) for t in chosen) for m in methods)
-            yield _row(f"**{name}** ({len(chosen)})", (f"{one:.{digits}f}" for one in values))
+            yield _row(f"**{name}** ({len(chosen)})", (mean_cell(m, chosen) for m in methods))
 
     yield _row(title, methods)
     yield "|---|" + "--:|" * len(methods)
-    real = [task for task in tasks if task.group == "real"]
-    for task in real:
-        yield _row(task.name + " †" * task.set_aside, (cell(scores[task.name][m]) for m in methods))
-    yield from means("All of those", real)
+    groups = {task.group: [one for one in tasks if one.group == task.group] for task in tasks}
+    for group, total in (("real", "All of those"), ("harm", "Nothing to adapt to")):
+        for task in groups.get(group, []):
+            name = task.name + " †" * task.set_aside
+            yield _row(name, (cell(scores[task.name].get(method)) for method in methods))
+        yield from means(total, groups.get(group, []))
     for set_aside, suffix in ((False, "in development"), (True, "set aside")):
-        for group in dict.fromkeys(task.group for task in tasks):
-            chosen = [task for task in tasks if (task.group, task.set_aside) == (group, set_aside)]
+        for group, members in groups.items():
+            chosen = [task for task in members if task.set_aside == set_aside and group != "harm"]
             yield from means(f"{group.capitalize()}, {suffix}", chosen)
-    harmed = (str(sum(is_harmed(task, method) for task in tasks)) for method in methods)
-    yield _row(f"Tasks clearly worse than linear, of {len(tasks)}", harmed)
+    for group, members in groups.items():
+        yield _row(f"Worst against linear, {group}", (worst_cell(m, members) for m in methods))
+    limit = HARMED_POINTS if kind == "class" else HARMED_RATIO
+    harmed = (sum(loss > limit for loss in against_linear(m, tasks).values()) for m in methods)
+    yield _row(f"Tasks clearly worse than linear, of {len(tasks)}", map(str, harmed))
     yield ""
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from attrs import frozen
 
-GROUPS = ("real", "reversed", "public", "simulated")
+GROUPS = ("real", "reversed", "public", "simulated", "harm")
 MOST_ROWS = 6000
 """Of a public table."""
 LAID_OVER = {
@@ -45,11 +45,16 @@ class Task:
     frame: Callable[[], pd.DataFrame]
     targets: tuple[str, ...]
     set_aside: bool
+    image: tuple[int, ...] | None = None
+    """The shape of an image, where the frame's inputs are its pixels."""
 
 
-def all_tasks(folder: Path, groups: Collection[str] = GROUPS) -> list[Task]:
+def all_tasks(
+    folder: Path, groups: Collection[str] = GROUPS, harm: Path | None = None
+) -> list[Task]:
     """`folder` holds `tasks.json` and the tables that it names."""
     tasks = [*real_tasks(folder), *public_tasks(), *simulated_tasks()]
+    tasks += harm_tasks(harm) if harm else []
     return [task for group in GROUPS if group in groups for task in tasks if task.group == group]
 
 
@@ -87,6 +92,29 @@ def simulated_tasks() -> Iterator[Task]:
         for shift in SIMULATED:
             name, frame = f"{table.rpartition('/')[2]}:{shift}", partial(_simulated, table, shift)
             yield Task(name, "simulated", table, kind, frame, ("b",), table in aside)
+
+
+def harm_tasks(folder: Path) -> Iterator[Task]:
+    """Files that leave nothing to adapt to. The domain `t` is the target."""
+    for path in sorted(folder.iterdir()):
+        if path.suffix not in (".csv", ".npz"):
+            continue
+        is_image = path.suffix == ".npz"
+        frame = partial(_pixels if is_image else pd.read_csv, path)
+        kind = "number" if frame()["label"].dtype.kind == "f" else "class"
+        image = _arrays(path)["x"].shape[1:] if is_image else None
+        yield Task(path.stem, "harm", path.stem, kind, frame, ("t",), False, image)
+
+
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as stored:
+        return dict(stored)
+
+
+def _pixels(path: Path) -> pd.DataFrame:
+    arrays = _arrays(path)
+    frame = pd.DataFrame(arrays["x"].reshape(len(arrays["x"]), -1)).add_prefix("pixel")
+    return frame.assign(label=arrays["label"], domain=arrays["domain"])
 
 
 def _third(names: set[str]) -> set[str]:
