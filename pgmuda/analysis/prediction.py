@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pgmuda.data.dataset import Rows
 from pgmuda.emit.pyro.terms import predict_method_name
 from pgmuda.errors import DataError
+from pgmuda.graph.estimates import reader_of
 from pgmuda.graph.model import Factor
 from pgmuda.graph.stacks import shifts_of
 from pgmuda.objective.plan import Step, in_order
@@ -48,7 +49,9 @@ def estimate(
     strange = (rows.domain < 0) | (rows.domain >= seen)
     if strange.any():
         if model.domain and planner.data(model.domain) in steps:
-            _admit(trained, rows, domains, [step.factor for step in steps if step.factor], planner)
+            factors = [step.factor for step in steps if step.factor]
+            factors += [reader_of(model, s.name) for s in steps if s.name in model.estimates]
+            _admit(trained, rows, domains, factors, planner)
         else:
             rows = evolve(rows, domain=np.where(strange, 0, rows.domain))
     draws = DRAWS if any(not axis.variable for step in steps for axis in step.axes) else 1
@@ -113,7 +116,8 @@ def _admit(
         and not words.reads_domain(f.stages)
         for f in users
     )
-    defined = any(model.domain in words.inputs(n) for n in model.with_role("deterministic"))
+    formulas = set(model.with_role("deterministic")).difference(model.estimates)
+    defined = any(model.domain in words.inputs(name) for name in formulas)
     names = ", ".join(domains[len(codec.domains) :][:12]) or "a new domain"
     if not pooled or defined:
         raise DataError(

@@ -104,6 +104,9 @@ def read_side(spec: Spec, style: t.Side, view: View) -> Side:
     model = spec.model
     factors = list(model.p.values()) if style == "p" else guide_factors(model)
     arrows = [Arrow(parent, f.child, style) for f in factors for parent in f.conditions]
+    # To `p` an estimate is a parameter of its domain. Where it comes from is inference.
+    estimates = model.estimates if style == "q" else ()
+    arrows += [Arrow(read, name, "q") for name in estimates for read in model.variables[name].reads]
     extra: list[Node] = []
     for factor in factors:
         symbols = list(_symbols(model, factor, view))
@@ -114,7 +117,7 @@ def read_side(spec: Spec, style: t.Side, view: View) -> Side:
             extra.append(node)
             arrows += [Arrow(name, node.name, "adversary") for name in reads]
             arrows.append(Arrow(node.name, guessed, "adversary"))
-    heads = {arrow.head for arrow in arrows}
+    heads = {*model.estimates, *(arrow.head for arrow in arrows)}
     for arrow in arrows:  # The list grows until each definition in use has its own arrows.
         reads = model.variables[arrow.tail].reads if arrow.tail in model.variables else ()
         if reads and arrow.tail not in heads:

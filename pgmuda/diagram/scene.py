@@ -61,7 +61,8 @@ def build_scene(spec: Spec, view: View) -> Scene:
     p, q = _read_sides(spec, view)
     both = p | q
     # A model with nothing to infer would have an empty second panel.
-    pair = {"pq": both} if view.overlay or not guide_factors(spec.model) else {"p": p, "q": q}
+    infers = guide_factors(spec.model) or spec.model.estimates
+    pair = {"pq": both} if view.overlay or not infers else {"p": p, "q": q}
     sides = {"p": {"p": p}, "q": {"q": q}, "both": pair}[view.show]
     drawn = {name for side in sides.values() for name in side.nodes}
     # The arrows that are not shown count too, so that separate figures of p and q agree.

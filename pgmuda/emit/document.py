@@ -169,7 +169,15 @@ class _Writer:
     def _explained(self, factors: Iterable[Factor], nodes: set[str]) -> list[str]:
         draws = [Draw(factor, self.members.beside(factor.child)) for factor in factors]
         variables = (variable for name, variable in self.model.variables.items() if name in nodes)
-        return self.legend.explain(draws, [v.definition for v in variables if v.definition])
+        sentences = self.legend.explain(draws, [v.definition for v in variables if v.definition])
+        if estimates := nodes.intersection(self.model.estimates):
+            said = (
+                f"Each domain has a point estimate of {named(self.notation, estimates)}, from its "
+                "own rows and the source's. The bound takes an estimate as given: it has no term "
+                "there, and is not chosen to raise it."
+            )
+            sentences += self.legend.unsaid([said])
+        return sentences
 
     def _having(self, bound: Bound) -> str:
         hidden = bound.pattern.hidden

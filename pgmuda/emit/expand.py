@@ -127,6 +127,8 @@ class _Declarations:
         return self.lines
 
     def _variable(self, variable: Variable) -> None:
+        if variable.estimate:
+            self._enter(self.model.group_plate)
         if variable.definition is not None:
             self._add(f"{variable.name} := {show(variable.definition)}{_as(variable.latex)}")
             return

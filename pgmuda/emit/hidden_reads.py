@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pgmuda.graph.anchors import is_anchored, meets_prior
+from pgmuda.graph.estimates import estimates_of
 from pgmuda.graph.model import Factor, Model, is_batch_normed
 from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.shapes import called_stages
@@ -41,7 +42,14 @@ def hidden_reads(model: Model) -> Iterator[str]:
                 f"{notation.factor(factor)} recenters {names} by the mean and spread of all rows "
                 "of the same domain, against those of the source."
             )
-        if shifts_of(factor):
+        if named := estimates_of(model, factor):
+            yield (
+                f"For each target, {', '.join(named.values())} are estimated from the inputs of "
+                "all its rows, against the source's rows and labels."
+                + f" {notation.factor(factor)} also reads the clusters that they form."
+                * ("drift" in named)
+            )
+        elif shifts_of(factor):
             yield (
                 f"{notation.factor(factor)} infers each target's shift from the inputs of all its "
                 "rows, against those of the source."

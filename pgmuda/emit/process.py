@@ -154,6 +154,9 @@ class Draw:
         notation, factor = self.notation, self.factor
         known = factor.family in BUILT_IN
         letter = _LETTERS[parameter] if known else notation.word(parameter)
+        if letter in notation.model.estimates:
+            # With a subscript, it would read as an entry of that estimate.
+            letter = "f"
         if self._is_vector and known and self._given(parameter) != SHARED_PARAM:
             letter = notation.bold(letter)
         letter += "′" * (factor.side == "q")

@@ -17,6 +17,7 @@ from pgmuda.graph.networks import is_image, read_networks
 from pgmuda.graph.powers import check_powers
 from pgmuda.graph.schema import Schema
 from pgmuda.graph.scope import Scope, evaluate_constants
+from pgmuda.graph.stacks import check_estimates
 from pgmuda.graph.variables import read_variables, settle_definitions
 from pgmuda.syntax.diagnostics import Faults, fault
 from pgmuda.syntax.names import suggest_name
@@ -54,6 +55,8 @@ def written_model(draft: Draft, source: Source, schema: Schema) -> Model:
     model = evolve(model, p=_factors("p", draft, reader), q=_factors("q", draft, reader))
     _check_cycles(model, "p", draft)
     _check_cycles(model, "q", draft)
+    if not draft.faults.found:
+        check_estimates(model, draft.faults)
     return model
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import define, evolve, field
 
+from pgmuda.graph.estimates import ESTIMATES, estimate_kind
 from pgmuda.graph.layers import Layer
 from pgmuda.graph.model import Plate
 from pgmuda.graph.schema import ROLE_BY_NAME
@@ -42,6 +43,7 @@ class Draft:
     )
     maximize: tuple[t.Expr, ...] | None = None
     _in_layer: set[tuple[str, str]] = field(factory=set)
+    _removed: set[str] = field(factory=set)
     _arrows: int = 0
 
     def merge(self, layers: Iterable[Layer]) -> "Draft":
@@ -125,6 +127,12 @@ class Draft:
             self._bind("const", binding)
         elif name.text in nets:
             self._bind("net", binding)
+        elif name.id in self._estimates() or name.id in self._removed:
+            if binding.value == t.Name("none"):
+                self._remove_estimate(name.id)
+            else:
+                fix = f"write `{name.text} = none`, or define it anew with `:=`"
+                self.faults.add("`=` can only remove an estimate", binding.value.span, fix)
         elif name.text in settings:
             self._bind("train", binding)
         else:
@@ -135,6 +143,34 @@ class Draft:
             hint = suggest_name(name.text, [*constants, *nets, *settings], hint)
             message = f"there is no constant, network or setting `{name.text}` to override"
             self.faults.add(message, name.span, hint)
+
+    def _estimates(self) -> dict[str, str]:
+        """The kind of each."""
+        definitions, nets = self.bindings[":="].items(), self.bindings["net"]
+        return {name: kind for name, b in definitions if (kind := estimate_kind(b.value, nets))}
+
+    def _remove_estimate(self, name: str) -> None:
+        """With its arrows, and with the estimates of its stack that mean nothing without it."""
+        kinds, definitions = self._estimates(), self.bindings[":="]
+        if name not in kinds:
+            return
+        factors = [factor for side in self.factors.values() for factor in side.values()]
+        beside = {other for f in factors if name in f.parents for other in f.parents}
+        gone = {name} | {
+            n for n in beside & kinds.keys() if ESTIMATES[kinds[n]].needs == kinds[name]
+        }
+        self._removed |= gone
+        for table in (definitions, self.mentions, self.bindings["diagram"]):
+            for key in gone:
+                table.pop(key, None)
+        for factor in factors:
+            factor.parents = {key: at for key, at in factor.parents.items() if key not in gone}
+        for other in kinds.keys() - gone:
+            call = definitions[other].value
+            assert isinstance(call, t.Call)
+            kept = (a for a in call.arguments if not (isinstance(a, t.Name) and a.id in gone))
+            value = evolve(call, arguments=tuple(kept))
+            definitions[other] = evolve(definitions[other], value=value)
 
     def _declare(self, declaration: t.Declaration, plate: str | None) -> None:
         if declaration.latex and len(declaration.names) > 1:

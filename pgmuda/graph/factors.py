@@ -13,7 +13,7 @@ from pgmuda.graph.model import Factor, Model, Stage, Variable
 from pgmuda.graph.networks import can_recenter, check_shapes, default_network, read_pipeline
 from pgmuda.graph.schema import Kind, Type
 from pgmuda.graph.scope import Scope
-from pgmuda.graph.stacks import check_fitted, is_fitted
+from pgmuda.graph.stacks import is_fitted, settle_fitted
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
 from pgmuda.syntax.parser import parse_value
@@ -179,9 +179,8 @@ class FactorReader:
             factor, stages = evolve(factor, recentered=True), stages[1:]
         factor = evolve(factor, via=via, stages=stages, pool=pool)
         if is_fitted(stages):
-            check_fitted(self.model, factor, via)
-        else:
-            check_shapes(stages, direct, child, via)
+            return settle_fitted(self.model, factor, via)
+        check_shapes(stages, direct, child, via)
         return factor
 
 

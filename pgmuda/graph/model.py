@@ -33,6 +33,14 @@ class Plate:
 
 
 @frozen
+class Estimate:
+    """What a node such as `π := shares(x, prior = 20)` estimates of each domain."""
+
+    kind: str
+    options: Mapping[str, float]
+
+
+@frozen
 class Variable:
     name: str
     role: Role
@@ -51,6 +59,7 @@ class Variable:
     """The sizes of its type as written, constants left as names."""
     range: Range | None = field(default=None, eq=False)
     """Of a deterministic node: where its entries lie."""
+    estimate: Estimate | None = None
 
     @property
     def from_data(self) -> bool:
@@ -155,6 +164,10 @@ class Model:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         return self.with_role("label")
+
+    @cached_property
+    def estimates(self) -> tuple[str, ...]:
+        return tuple(name for name, v in self.variables.items() if v.estimate)
 
     @cached_property
     def domain(self) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from attrs import frozen
 
 from pgmuda.errors import choices, suggest
+from pgmuda.graph.estimates import ESTIMATES
 from pgmuda.graph.functions import ELEMENTWISE, FUNCTIONS, SUMMARIES
 from pgmuda.graph.model import Stage, Variable
 from pgmuda.graph.networks import check_shapes
@@ -121,9 +122,12 @@ class Shapes:
 
     def _function_shape(self, call: t.Call) -> Shape:
         name = call.function.text
+        if name in ESTIMATES:
+            message = f"`{name}` makes an estimate, which cannot be part of a formula"
+            raise fault(message, call.function.span, f"name it, as in `v := {name}(x)`")
         if name not in FUNCTIONS:
             declare = f"write `net {name} = mlp(64)`, or {choices(FUNCTIONS)}"
-            hint = suggest(name, [*FUNCTIONS, *self.nets], declare)
+            hint = suggest(name, [*FUNCTIONS, *ESTIMATES, *self.nets], declare)
             raise fault(f"unknown function or network `{name}`", call.function.span, hint)
         if len(call.arguments) != 1 or call.options:
             raise fault(f"`{name}` takes one argument", call.span, f"write `{name}(x)`")

@@ -1,13 +1,17 @@
-"""What `stack` and `shift` need of a factor. They are fitted to tables, not by gradients."""
+"""What `stack` and its shifts need of a factor. They are fitted to tables, not by gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from attrs import evolve
+
+from pgmuda.graph.estimates import ESTIMATES, estimates_of
 from pgmuda.graph.model import Factor, Model, Stage
 from pgmuda.syntax import tree as t
-from pgmuda.syntax.diagnostics import fault
+from pgmuda.syntax.diagnostics import Faults, fault
 
 LEARNERS = ("linear", "kernel", "boosting", "boosted_linear")
-SHIFTS = ("shares", "columns", "drift")
+SHIFTS = {"shares": ("shares",), "columns": ("moved", "offsets", "gains"), "drift": ("drift",)}
+"""The estimates that each word of `shift(...)` stands for."""
 FITTED_STAGES = ("stack", "shift")
 
 
@@ -16,16 +20,98 @@ def is_fitted(stages: Sequence[Stage]) -> bool:
 
 
 def shifts_of(factor: Factor) -> tuple[str, ...]:
-    """What its `shift` lets differ between domains. Empty if it has none."""
+    """The kinds of the estimates that its stack reads, whether or not the spec names them."""
     return next((stage.arguments for stage in factor.stages if stage.name == "shift"), ())
 
 
 def stack_inputs(model: Model, factor: Factor) -> list[str]:
-    """With `shift`, the domain picks a correction, and is no column."""
-    return [name for name in factor.parents if not (name == model.domain and shifts_of(factor))]
+    """With shifts, the domain picks a correction, and is no column."""
+    picker = model.domain if shifts_of(factor) else None
+    return [n for n in factor.parents if n != picker and not model.variables[n].estimate]
 
 
-def check_fitted(model: Model, factor: Factor, place: t.Node) -> None:
+def settle_fitted(model: Model, factor: Factor, place: t.Node) -> Factor:
+    """Checks a fitted predictor. Either way to write shifts gives one stage of estimates' kinds."""
+    is_class = model.variables[factor.child].type.kind == "class"
+    _check_stages(model, factor, place)
+    _check_words(factor, is_class, place)
+    estimates = _named_estimates(model, factor, is_class)
+    if words := shifts_of(factor):
+        if named := list(estimates_of(model, factor).values()):
+            message = f"`shift` makes estimates of its own, beside `{named[0]}`"
+            raise fault(message, place.span, "remove `shift(...)`, or the estimates")
+        if model.domain not in factor.parents:
+            fix = f"write `x, d → {factor.child}`"
+            raise fault("`shift` needs the domain among the parents", place.span, fix)
+        estimates = {
+            kind: ESTIMATES[kind].defaults
+            for word in words
+            for kind in SHIFTS[word]
+            if is_class or not ESTIMATES[kind].classes_only
+        }
+    if estimates:
+        options = {key: value for own in estimates.values() for key, value in own.items()}
+        shift = Stage("shift", tuple(kind for kind in ESTIMATES if kind in estimates), options)
+        factor = evolve(factor, stages=(shift, factor.stages[-1]))
+    if not stack_inputs(model, factor):
+        raise fault("`stack` has no column to read", place.span, f"write `x, d → {factor.child}`")
+    return factor
+
+
+def _named_estimates(
+    model: Model, factor: Factor, is_class: bool
+) -> dict[str, Mapping[str, float]]:
+    """The options of those among its parents, by kind."""
+    named, found = estimates_of(model, factor), {}
+    for parent in (model.variables[name] for name in factor.parents):
+        if not parent.estimate:
+            continue
+        kind = parent.estimate.kind
+        if named[kind] != parent.name:
+            message = f"`{parent.name}` and `{named[kind]}` are both estimates of `{kind}`"
+            raise fault(message, parent.span, "remove one")
+        if ESTIMATES[kind].classes_only and not is_class:
+            fix = f"remove it, or write `for regression {{ {parent.name} = none }}`"
+            raise fault(f"`{kind}` is only for a label that is a class", parent.span, fix)
+        if (needed := ESTIMATES[kind].needs) and needed not in named:
+            fix = f"add an estimate of `{needed}` to the parents of `{factor.child}`"
+            raise fault(f"`{kind}` needs `{needed}`", parent.span, fix)
+        found[kind] = parent.estimate.options
+    return found
+
+
+def check_estimates(model: Model, faults: Faults) -> None:
+    """Each serves one stack, and names just what it is computed from."""
+    factors = [*model.p.values(), *model.q.values()]
+    formulas = [v.definition for v in model.variables.values() if v.definition and not v.estimate]
+    formulas += [*(model.maximize or ()), *(e for f in factors for e in f.given.values())]
+    for mention in (mention for formula in formulas for mention in t.names_in(formula)):
+        if mention.id in model.estimates:
+            message = f"`{mention.id}` is an estimate, which only a `stack` can read"
+            faults.add(message, mention.span, "remove it here")
+    for variable in map(model.variables.__getitem__, model.estimates):
+        assert variable.estimate and variable.definition
+        name, kind = variable.name, variable.estimate.kind
+        readers = [factor for factor in factors if name in factor.parents]
+        if others := [factor for factor in readers if not is_fitted(factor.stages)]:
+            message = f"`{name}` is an estimate, which only a `stack` can read"
+            faults.add(message, others[0].span, "write `via stack(linear)`, or remove that arrow")
+        elif not readers:
+            fix = f"add `{name}` to the parents of a label that has `via stack(...)`, or remove it"
+            faults.add(f"no `stack` reads the estimate `{name}`", variable.span, fix)
+        elif readers[1:]:
+            message = f"`{name}` is estimated for one `stack`, and this is a second"
+            faults.add(message, readers[1].span, "give each its own estimates")
+        else:
+            named = estimates_of(model, readers[0])
+            reads = stack_inputs(model, readers[0])
+            reads += [named[other] for other in ESTIMATES[kind].reads if other in named]
+            if set(reads) != set(variable.reads):
+                message = f"this stack's `{kind}` is computed from {', '.join(reads)}"
+                faults.add(message, variable.definition.span, f"write `{kind}({', '.join(reads)})`")
+
+
+def _check_stages(model: Model, factor: Factor, place: t.Node) -> None:
     """A fitted predictor leads from data to a label, and is all of its factor's network."""
     child, names = model.variables[factor.child], [stage.name for stage in factor.stages]
     if names not in (["stack"], ["shift", "stack"]) or factor.pool or factor.recentered:
@@ -38,21 +124,15 @@ def check_fitted(model: Model, factor: Factor, place: t.Node) -> None:
         message = "`stack` gives all the parameters of a Categorical or a Normal"
         raise fault(message, place.span, f"let `{child.name}` be a class or real, without `~`")
     for parent in (model.variables[name] for name in factor.parents):
-        if parent.role not in ("input", "observed", "domain"):
+        if parent.role not in ("input", "observed", "domain") and not parent.estimate:
             message = f"`stack` reads only data that every row has, which `{parent.name}` is not"
             raise fault(message, place.span, "remove that parent, or use `mlp(...)`")
-    if shifts_of(factor) and model.domain not in factor.parents:
-        fix = f"write `x, d → {child.name}`"
-        raise fault("`shift` needs the domain among the parents", place.span, fix)
-    if not stack_inputs(model, factor):
-        raise fault("`stack` has no column to read", place.span, f"write `x, d → {child.name}`")
+
+
+def _check_words(factor: Factor, is_class: bool, place: t.Node) -> None:
     for stage in factor.stages:
         if len(set(stage.arguments)) < len(stage.arguments):
             raise fault(f"`{stage.name}` names something twice", place.span, "remove one")
-    _check_kind_of_label(factor, child.type.kind == "class", place)
-
-
-def _check_kind_of_label(factor: Factor, is_class: bool, place: t.Node) -> None:
     words = {word for stage in factor.stages for word in stage.arguments}
     if unfit := sorted(words & ({"boosted_linear"} if is_class else {"shares", "drift"})):
         message = (

@@ -16,7 +16,7 @@ def in_own_units(model: Model) -> set[str]:
             if expr not in (PARAM, SHARED_PARAM):
                 found |= {name, *(mention.id for mention in t.names_in(expr))}
     for variable in model.variables.values():
-        if variable.definition is not None:
+        if variable.definition is not None and not variable.estimate:
             found.update(_operands(model, variable.definition))
     return found
 

@@ -8,9 +8,10 @@ from attrs import evolve
 from pgmuda.errors import suggest
 from pgmuda.graph import options as o
 from pgmuda.graph.draft import Draft
+from pgmuda.graph.estimates import as_estimate, estimate_kind
 from pgmuda.graph.families import FAMILIES
 from pgmuda.graph.formulas import Formulas
-from pgmuda.graph.model import Plate, Stage, Variable
+from pgmuda.graph.model import Estimate, Plate, Stage, Variable
 from pgmuda.graph.schema import KINDS, ROLE_BY_NAME, Kind, Role, Schema, Type
 from pgmuda.graph.scope import Scope, in_order_of_use, mentioned
 from pgmuda.syntax import tree as t
@@ -52,13 +53,21 @@ def settle_definitions(
     variables = dict(scope.variables)
     scope = evolve(scope, variables=variables)
     definitions = draft.bindings[":="]
+    domains = next((name for name, plate in draft.plates.items() if plate.by), None)
     for name, circle in in_order_of_use(definitions, mentioned, draft.faults):
         definition = definitions[name].value
         variables[name] = evolve(variables[name], definition=definition, type=_ANYTHING)
+        if kind := estimate_kind(definition, nets):
+            # Should it be faulty, this keeps its stack from refusing it too.
+            variables[name] = evolve(variables[name], estimate=Estimate(kind, {}))
         if circle:
             continue
         reads = tuple(other for other in mentioned(definition) if other in variables)
         variables[name] = evolve(variables[name], reads=reads)
+        if kind and isinstance(definition, t.Call):
+            with draft.faults.caught():
+                variables[name] = as_estimate(variables[name], definition, scope, domains)
+            continue
         plates = frozenset[str]().union(*(variables[other].plates for other in reads))
         variables[name] = evolve(variables[name], plates=plates)
         with draft.faults.caught():

@@ -47,7 +47,9 @@ def is_vector(variable: Variable) -> bool:
     kind, shape = variable.type.kind, variable.type.shape
     if kind == "class":
         return False
-    return variable.role == "input" if shape is None else shape not in ((), (1,))
+    if shape is None:
+        return variable.role == "input" or variable.estimate is not None
+    return shape not in ((), (1,))
 
 
 def substituted(expr: t.Expr, replace: Callable[[t.Expr], t.Expr | None]) -> t.Expr:

@@ -9,6 +9,7 @@ from typing import Any
 from pgmuda.graph.families import POSTERIOR
 from pgmuda.graph.model import Factor, Model, Stage, is_per_domain
 from pgmuda.graph.networks import STAGES
+from pgmuda.graph.stacks import shifts_of
 from pgmuda.objective.bound import pattern_name
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.names import spelled_out
@@ -34,7 +35,8 @@ _MEMBERS_OF_MODULES = (
 )
 """Listed here because compiling never imports torch. A test compares them with `nn.Module`."""
 _OWN_MEMBERS = (
-    "streams plates model guide terms prior_terms objective priors predict infer review extend"
+    "streams plates model guide terms prior_terms objective priors predict infer review extend "
+    "fit_stacks"
 )
 """What a generated module may define, and what training looks for on any module."""
 _SPACES = {"real": "Real", "positive": "Positive", "unit": "Unit", "binary": "Binary"}
@@ -106,6 +108,8 @@ class Vocabulary:
         self.members.taken |= set(self.sizes.values())
         self.defined: dict[str, str] = {}
         """The space of each deterministic node, filled in as its networks are built."""
+        self.stacks: dict[object, str] = {}
+        """By a factor's key, the module of its stack, or of the shifts around that."""
         self.modules: dict[str, str] = {}
         """What the constructor assigns to each attribute."""
         self._methods: dict[object, str] = {}
@@ -150,6 +154,8 @@ class Vocabulary:
             return f"len(self.{self.sizes[name]})"
         if variable.type.shape is not None:
             return str(len(variable.type.shape))
+        if variable.estimate:
+            return "2" if variable.estimate.kind == "shares" else "1"
         assert variable.definition is not None
         return self._rank_of(variable.definition) or "1"
 
@@ -196,6 +202,9 @@ class Vocabulary:
         if isinstance(what, str):
             variable = model.variables[what]
             assert variable.definition is not None
+            if variable.estimate:
+                # It was computed from all of its domain's rows, and is only looked up.
+                return model.with_role("domain")
             names, written, stages = list(variable.reads), [variable.definition], []
         else:
             names = [name for name in what.parents if name not in what.pooled]
@@ -211,10 +220,10 @@ class Vocabulary:
         return tuple(dict.fromkeys(names))
 
     def member_index(self, factor: Factor) -> str | None:
-        """What picks a plate member's own parameters, or its pooled summary."""
+        """What picks a plate member's own parameters, its pooled summary or its corrections."""
         level = self.model.level(factor.child)
         free = factor.side == "q" and not factor.parents and factor.learned
-        if level == "group" and (free or factor.pool):
+        if shifts_of(factor) or (level == "group" and (free or factor.pool)):
             return self.model.domain
         return ROW if level == "row" and free else None
 

@@ -48,6 +48,7 @@ from pgmuda.runtime.functions import (
     standardize,
     steady_at_zero,
 )
+from pgmuda.runtime.given_rows import fit_stacks
 from pgmuda.runtime.mixture import Memberships, Mixture
 from pgmuda.runtime.network import Network
 from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum

@@ -1,15 +1,16 @@
 """Infers how each target domain differs from the source, and adapts a stack to that alone."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pgmuda.runtime.coverage import Coverage
 from pgmuda.runtime.drift import follow_clusters
 from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array, take_if_stored
-from pgmuda.runtime.instruments import Correction, Prototypes, Trends, logistic
+from pgmuda.runtime.instruments import Correction, Prototypes, Trends, logistic, trimmed_moments
 from pgmuda.runtime.learners import normalized
 from pgmuda.runtime.neighbours import neighbour_agreement
 from pgmuda.runtime.stack import Stack
@@ -19,12 +20,20 @@ SHIFT_ROWS = 2000
 """A domain's shift is inferred from at most this many of its rows."""
 FEWEST_SHIFT_ROWS = 30
 """A smaller domain says too little of itself, and is predicted as the source is."""
-SHARE_PRIOR_ROWS = 20
 CLUSTERED = 0.7
 SEPARATED = 1.2
 DRIFT_DOUBT = 0.03
 """Classes drift where the source's neighbours agree more than the first, and where the domain is
 separated from the source by more than the second, even with its columns put back."""
+DRIFT_LANDMARKS = 3
+_FIELDS = {
+    "moved": "columns",
+    "offsets": "offset",
+    "gains": "gain",
+    "shares": "odds",
+    "drift": "drift",
+}
+"""Where `Findings` keeps each kind of estimate."""
 
 
 class Findings(NamedTuple):
@@ -61,35 +70,76 @@ class Tables(Fitted):
 class Shift(Fitted):
     """`shift(*values, domain=...)` gives what `stack` does, adapted to each row's domain.
 
-    `kinds` says what may differ: "shares", "columns" and "drift". Everything is inferred once
-    for a domain, from its inputs alone. After that a row's result depends on no other row.
+    `kinds` says what is estimated of each domain: any of "moved", "offsets", "gains", "shares" and
+    "drift". `estimate` looks one up, and a call takes each by name in place of the stored one.
+    `prior` is how many rows the source's shares count as. Everything is inferred once for a
+    domain, from its inputs alone. After that a row's result depends on no other row.
 
     Class weights tilt the stack's probabilities on purpose. Domains are compared without them,
     or the tilt would pass for a change of shares and be undone.
     """
 
-    def __init__(self, *kinds: str, stack: Stack, domains: int) -> None:
+    def __init__(self, *kinds: str, stack: Stack, domains: int, prior: float = 0) -> None:
         super().__init__("shares", "agreement")
         self.register_buffer("class_weights", None)
         self.register_load_state_dict_pre_hook(take_if_stored("class_weights"))
-        self.kinds, self.stack, self.domains = kinds, stack, domains
+        self.kinds, self.stack, self.domains, self.prior = kinds, stack, domains, prior
         self.source = Prototypes() if stack.classes else Trends()
         self.coverage, self.known = Coverage(), Tables()
         # In a list, so that what is inferred of a later domain is never saved with the model.
         self._later: list[Tables] = []
 
-    def forward(self, *values: Tensor, domain: Tensor) -> Any:
+    def estimate(self, kind: str, domain: Tensor) -> Tensor:
+        """Of each entry of `domain`. Until it is fitted, no domain differs.
+
+        "moved" and "drift" are one probability. "offsets" and "gains" have an entry for each of
+        the stack's standardised columns. "shares" is `(2, classes)`: as read, and as restored.
+        """
+        if not len(self.known.columns):
+            return self._unchanged(kind).expand(*domain.shape, *self._unchanged(kind).shape)
+        table = self._whole(_FIELDS[kind])
+        found = table[domain]
+        if kind == "shares":
+            return found * self.shares
+        return found if table.dim() > 1 else found.unsqueeze(-1)
+
+    def _unchanged(self, kind: str) -> Tensor:
+        if kind == "shares":
+            return self.shares.new_full((2, self.stack.width), 1 / self.stack.width)
+        columns = sum(math.prod(space.encoded_shape) for space in self.stack.inputs)
+        size = columns if kind in ("offsets", "gains") else 1
+        return self.shares.new_full((size,), kind == "gains")
+
+    def _whole(self, field: str) -> Tensor:
+        """Of the known domains, and then of the later ones."""
+        parts = [getattr(tables, field) for tables in (self.known, *self._later)]
+        filled = [part for part in parts if len(part)] or parts[:1]
+        return torch.cat(filled) if filled[1:] else filled[0]
+
+    def forward(self, *values: Tensor, domain: Tensor, **given: Tensor) -> Any:
         if not len(self.known.columns):
             return self.stack(*values)
         rows = self.stack.features(values)
         batch = torch.broadcast_shapes(rows.shape[:-1], domain.shape)
-        rows = rows.expand(*batch, -1).reshape(-1, rows.shape[-1])
-        domain = domain.expand(batch).reshape(-1)
-        is_known = domain < self.domains
-        guesses = self._adapted(self.known, rows, domain.clamp_max(self.domains - 1), is_known)
-        for later in self._later:
-            theirs = self._adapted(later, rows, (domain - self.domains).clamp_min(0), ~is_known)
-            guesses = torch.where(is_known.unsqueeze(1), guesses, theirs)
+
+        def by_row(value: Tensor, rank: int) -> Tensor:
+            event = value.shape[value.dim() - rank :]
+            return value.expand(*batch, *event).reshape(-1, *event)
+
+        def read(kind: str, rank: int = 1) -> Tensor:
+            return by_row(given[kind] if kind in given else self.estimate(kind, domain), rank)
+
+        rows, moved = by_row(rows, 1), read("moved")
+        restored = (rows - read("offsets")) / read("gains")
+        both = torch.stack(
+            [self._mix(rows, moved[:, 0] < 1), self._mix(restored, moved[:, 0] > 0)], 1
+        )
+        if self.stack.classes:
+            both = nn.functional.normalize(both * read("shares", 2) / self.shares, p=1, dim=-1)
+        guesses = torch.lerp(both[:, 0], both[:, 1], moved)
+        if len(self._whole("landmarks")):
+            clustered = self._clustered(restored, by_row(domain, 0))
+            guesses = torch.lerp(guesses, clustered, read("drift"))
         return self.stack.parameters_of(guesses.view(*batch, -1))
 
     def _mix(self, rows: Tensor, needed: Tensor) -> Tensor:
@@ -101,22 +151,14 @@ class Shift(Fitted):
             guesses[needed] = self.stack.mix(rows[needed])
         return guesses
 
-    def _adapted(self, tables: Tables, rows: Tensor, domain: Tensor, needed: Tensor) -> Tensor:
-        restored = (rows - tables.offset[domain]) / tables.gain[domain]
-        chance = tables.columns[domain]
-        readings = ((rows, needed & (chance < 1)), (restored, needed & (chance > 0)))
-        both = torch.stack([self._mix(*reading) for reading in readings], 1)
-        if self.stack.classes:
-            both = torch.nn.functional.normalize(both * tables.odds[domain], p=1, dim=-1)
-        guesses = torch.lerp(both[:, 0], both[:, 1], chance.unsqueeze(1))
-        if not len(tables.landmarks):
-            return guesses
-        distances = torch.cdist(restored, tables.landmarks.double())
-        distances = distances.masked_fill(tables.domain != domain.unsqueeze(1), torch.inf)
-        clustered = tables.chances[distances.topk(3, largest=False).indices].mean(1)
-        if self.class_weights is not None:
-            clustered = torch.nn.functional.normalize(clustered * self.class_weights, p=1, dim=-1)
-        return torch.lerp(guesses, clustered, tables.drift[domain].unsqueeze(1))
+    def _clustered(self, restored: Tensor, domain: Tensor) -> Tensor:
+        distances = torch.cdist(restored, self._whole("landmarks").double())
+        distances = distances.masked_fill(self._whole("domain") != domain.unsqueeze(1), torch.inf)
+        near = distances.topk(DRIFT_LANDMARKS, largest=False).indices
+        chances = self._whole("chances")[near].mean(1)
+        if self.class_weights is None:
+            return chances
+        return nn.functional.normalize(chances * self.class_weights, p=1, dim=-1)
 
     def review(self, survey: Any) -> None:
         if len(self.known.columns):
@@ -135,8 +177,7 @@ class Shift(Fitted):
             shares = normalized(np.bincount(labels, weights, minlength=self.stack.classes) + 1e-3)
             self.keep(shares=shares, agreement=agreement)
         self.coverage.fit(rows)
-        sources = set(as_array(survey.group[~survey.target]).tolist())
-        self._infer(self.known, survey, [None if d in sources else d for d in range(self.domains)])
+        self._infer(self.known, survey, range(self.domains), survey.group[~survey.target])
 
     def _fit_source(self, source: Any) -> None:
         rows, labels = self.stack.rows_and_labels(source)
@@ -149,29 +190,33 @@ class Shift(Fitted):
         """The labelled rows, with a target's columns put back as they will be to predict them."""
         groups, rows = as_array(labelled.group), rows.copy()
         for group in np.unique(groups[as_array(labelled.target)]).tolist():
-            correction = self._correction(*self._own_rows(survey, group))
+            correction = self._correction(*self._own_rows(survey, survey.group == group))
             if correction.chance > 0.5:
                 own = groups == group
                 rows[own] = (rows[own] - correction.offset) / correction.gain
         return rows
 
-    def _own_rows(self, survey: Any, group: int | None) -> tuple[Array, Array | None]:
-        own = self.stack.sample(
-            survey, survey.group == (-2 if group is None else group), SHIFT_ROWS
-        )
+    def _own_rows(self, survey: Any, among: Tensor) -> tuple[Array, Array | None]:
+        own = self.stack.sample(survey, among, SHIFT_ROWS)
         return self.stack.rows_of(own), relative(own.weights(by_class=False))
 
     def _correction(self, rows: Array, weights: Array | None) -> Correction:
-        if "columns" in self.kinds and len(rows) >= FEWEST_SHIFT_ROWS:
-            fitted = self.source.correction(rows[as_weighted(weights)])
-            if fitted.chance:
-                return fitted
-        return Correction(0.0, np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+        unchanged = Correction(0.0, np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+        if "offsets" not in self.kinds or len(rows) < FEWEST_SHIFT_ROWS:
+            return unchanged
+        rows = rows[as_weighted(weights)]
+        chance, offset, gain = self.source.correction(rows)
+        if "gains" not in self.kinds and (gain != 1).any():
+            mean = trimmed_moments(rows)[0]
+            offset, gain = mean - (mean - offset) / gain, unchanged.gain
+        chance = chance if "moved" in self.kinds else 1.0
+        return Correction(chance, offset, gain) if chance else unchanged
 
     def extend(self, survey: Any) -> None:
         """Add the domains that training never saw, each from its own rows."""
         self._later = [Tables().to(self.shares.device)]
-        self._infer(self._later[0], survey, list(range(self.domains, int(survey.group.max()) + 1)))
+        new = range(self.domains, int(survey.group.max()) + 1)
+        self._infer(self._later[0], survey, new, survey.group[:0])
 
     def untilted(self, chances: Array) -> Array:
         """Class probabilities as they would be without class weights."""
@@ -179,15 +224,16 @@ class Shift(Fitted):
             return chances
         return normalized(chances / as_array(self.class_weights))
 
-    def _infer(self, tables: Tables, survey: Any, groups: list[int | None]) -> None:
-        """None stands for a domain that is left as it is."""
-        found, clusters = [], []
-        for place, group in enumerate(groups):
-            findings, followed = self._findings(*self._own_rows(survey, group))
+    def _infer(self, tables: Tables, survey: Any, groups: range, sources: Tensor) -> None:
+        """The `sources` are left as they are, like domains without rows."""
+        found, clusters, differs = [], [], ~torch.isin(survey.group, sources.unique())
+        for group in groups:
+            own = self._own_rows(survey, differs & (survey.group == group))
+            findings, followed = self._findings(*own)
             found.append(findings)
             if followed:
                 landmarks, chances = followed
-                owner = np.full(len(landmarks), place)
+                owner = np.full(len(landmarks), group)
                 clusters.append(Clusters(owner, landmarks.astype(np.float32), chances))
         tables.fill(found, clusters)
 
@@ -217,4 +263,4 @@ class Shift(Fitted):
         """
         shares = as_array(self.shares)
         chances = chances if weights is None else chances * weights[:, None]
-        return normalized(chances[covered].sum(0) + SHARE_PRIOR_ROWS * shares) / shares
+        return normalized(chances[covered].sum(0) + self.prior * shares) / shares

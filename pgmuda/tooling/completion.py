@@ -2,6 +2,7 @@
 
 import re
 
+from pgmuda.graph.estimates import ESTIMATES
 from pgmuda.graph.families import FAMILIES
 from pgmuda.graph.functions import FUNCTIONS
 from pgmuda.graph.layers import TRAITS, shipped_specs
@@ -53,7 +54,7 @@ def complete(before: str, model: Model | None) -> Offers:
         r"\bvia\s|^\s*net\s.*=": networks,
         r"~\s*\w*$": {"family": list(FAMILIES)},
         r"~": {"keyword": ["via"]},
-        r":=": values,
+        r":=": values | {"function": [*FUNCTIONS, *ESTIMATES]},
         r":\s*\w*$": {"type": list(KINDS)},
         r"^\s*\w*$": {"keyword": [*KEYWORDS, *ROLE_WORDS, "p", "q"]} | names,
     }

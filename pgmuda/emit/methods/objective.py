@@ -6,6 +6,7 @@ from functools import partial
 from pgmuda.emit.bounds import BoundWriter
 from pgmuda.emit.legend import Legend
 from pgmuda.emit.members import Members
+from pgmuda.emit.methods.training import is_all_fitted
 from pgmuda.emit.parts import Display, Equation, Part, paragraph, unnumbered
 from pgmuda.objective.bound import derive_bound
 from pgmuda.objective.maximize import Weighted
@@ -38,7 +39,7 @@ def objective_parts(spec: Spec, members: Members, legend: Legend) -> Iterator[Pa
     schedules = _schedules(notation, weights)
     others = [*(pair for term in terms for pair in term.definitions(notation)), *schedules]
     groups = [dict.fromkeys(group) for group in (weighted, others) if group]
-    yield "Training maximizes"
+    yield "A run reports" if is_all_fitted(spec) else "Training maximizes"
     objective = Equation(notation.apart(notation.script("J", "J")), "=", total)
     yield Display([objective], ends_with="," if groups else ".")
     for word, group in zip(("where", "and"), groups, strict=False):

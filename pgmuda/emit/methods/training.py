@@ -47,8 +47,11 @@ _STRIDE_RULE = {
 def training_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
     if not notation.by_rows:
         return
-    if _is_all_fitted(spec):
-        yield "Nothing is learned by gradients, so the objective is only reported."
+    if is_all_fitted(spec):
+        yield (
+            "Nothing is learned by gradients. Each fit has the criterion that is given above, so "
+            "the objective is only reported."
+        )
         return
     yield from paragraph(_batches(spec), *_estimators(spec, notation), _precision(spec))
     yield from _optimizer(spec, notation)
@@ -60,10 +63,10 @@ def training_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
     yield from paragraph(*_afterwards(spec, notation))
 
 
-def _is_all_fitted(spec: Spec) -> bool:
+def is_all_fitted(spec: Spec) -> bool:
     model = spec.model
     in_terms = any(line.term.network for line in spec.objective)
-    in_nodes = bool(model.with_role("deterministic"))
+    in_nodes = model.with_role("deterministic") != model.estimates
     return all(is_fitted(f.stages) for f in model.factors) and not (in_terms or in_nodes)
 
 

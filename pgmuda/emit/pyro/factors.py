@@ -4,6 +4,7 @@ import networkx as nx
 
 from pgmuda.emit.pyro.expressions import Expressions, call_network, parameter_space
 from pgmuda.emit.pyro.layout import method
+from pgmuda.emit.pyro.stacks import call_stack, estimate_methods
 from pgmuda.graph.anchors import is_anchored, meets_prior
 from pgmuda.graph.factors import DISCRETE, parameter_shape
 from pgmuda.graph.families import BUILT_IN, FAMILIES, POSTERIOR, UNIFORM
@@ -13,7 +14,7 @@ from pgmuda.graph.networks import is_data_vector
 from pgmuda.graph.schema import Type
 from pgmuda.graph.scope import Scope
 from pgmuda.graph.shapes import PARAM
-from pgmuda.graph.stacks import is_fitted, shifts_of, stack_inputs
+from pgmuda.graph.stacks import is_fitted
 from pgmuda.graph.units import joins_globals, may_lie_far
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.vocabulary import ROW, Vocabulary, arguments, constructor, literal
@@ -60,7 +61,7 @@ def definition_methods(words: Vocabulary) -> list[str]:
     formulas = Formulas(Scope(model.values, model.variables), model.stages)
     for name in generative_order(model):
         variable = model.variables[name]
-        if variable.definition is None:
+        if variable.definition is None or variable.estimate:
             continue
         spaces: list[str] = []
         code = Expressions(words, name, formulas).code(
@@ -81,7 +82,8 @@ def definition_methods(words: Vocabulary) -> list[str]:
 def factor_method(words: Vocabulary, factor: Factor) -> list[str]:
     body = _posterior(words, factor) if factor.family is POSTERIOR else _distribution(words, factor)
     doc = Notation(words.model).factor(factor)
-    return method(f"{_signature(words, factor)} -> Distribution", doc, body)
+    lines = method(f"{_signature(words, factor)} -> Distribution", doc, body)
+    return [*estimate_methods(words, factor), *lines]
 
 
 def family_checks(model: Model) -> list[str]:
@@ -152,7 +154,7 @@ def _given(words: Vocabulary, factor: Factor, name: str) -> str:
 def _learned(words: Vocabulary, factor: Factor) -> str:
     model, owner = words.model, words.method(factor)
     if is_fitted(factor.stages):
-        return _stacked(words, factor)
+        return call_stack(words, factor)
     outputs = [
         parameter_space(
             factor.family.parameter(name).support,
@@ -190,23 +192,6 @@ def _learned(words: Vocabulary, factor: Factor) -> str:
     code = words.network(factor.stages, spaces, outputs, far=far, squash=squash)
     network = words.module(f"{owner}_net", code)
     return call_network(words, network, factor.stages, inputs)
-
-
-def _stacked(words: Vocabulary, factor: Factor) -> str:
-    model, owner = words.model, words.method(factor)
-    reads = stack_inputs(model, factor)
-    options = [
-        *arguments(factor.stages[-1].arguments, {}),
-        f"inputs=[{', '.join(map(words.space, reads))}]",
-        f"output={words.space(factor.child)}",
-        *arguments((), {"reads": tuple(reads), "label": factor.child}),
-    ]
-    stack, inputs = f"rt.Stack({', '.join(options)})", [words.local[name] for name in reads]
-    if not (model.domain and (kinds := shifts_of(factor))):
-        return f"{words.module(f'{owner}_stack', stack)}({', '.join(inputs)})"
-    options = [*arguments(kinds, {}), f"stack={stack}", f"domains={words.dims(model.domain)}"]
-    shift = words.module(f"{owner}_shift", f"rt.Shift({', '.join(options)})")
-    return f"{shift}({', '.join(inputs)}, domain={words.local[model.domain]})"
 
 
 def _recentered(words: Vocabulary, factor: Factor, name: str) -> str:

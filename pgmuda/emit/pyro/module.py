@@ -7,6 +7,7 @@ from pgmuda.emit.pyro.factors import all_factors, definition_methods, factor_met
 from pgmuda.emit.pyro.layout import docstring, indented, lay_out, method
 from pgmuda.emit.pyro.mixtures import add_mixture
 from pgmuda.emit.pyro.programs import Programs, has_row_tables
+from pgmuda.emit.pyro.stacks import fitting_method
 from pgmuda.emit.pyro.standalone import runtime_names, runtime_source
 from pgmuda.emit.pyro.terms import belief_methods, bound_methods, objective_methods
 from pgmuda.graph.mixtures import conjugate_mixtures
@@ -50,6 +51,7 @@ def emit_module(spec: Spec, standalone: bool = False) -> str:
     for mixture in conjugate_mixtures(model, spec.settings.mixture):
         add_mixture(words, mixture, owned)
     plan = plan_training(spec, words)
+    methods += fitting_method(words)
     methods += Programs(words, rows, spec.bounds).methods()
     methods += objective_methods(spec, words, plan)
     if spec.settings.alternate:

@@ -1,0 +1,55 @@
+"""The front end never imports torch, so its sentences restate the constants of the fits."""
+
+import pytest
+
+from pgmuda.emit import maths
+from pgmuda.graph.schema import Schema, Type
+from pgmuda.objective.spec import load_spec
+from pgmuda.runtime import drift, instruments, learners, neighbours, shift, stack, trees
+
+IN_WORDS = {2: "twice", 5: "five"}
+BOTH = [
+    f"{IN_WORDS.get(learners.FOLDS)}-fold cross-validation",
+    f"up to {learners.KERNEL_CENTRES} centres",
+    f"of {trees.TREE_LEAVES} leaves on up to {trees.TREE_COLUMNS} columns",
+    f"domain of {shift.FEWEST_SHIFT_ROWS} or more rows",
+    f"up to {shift.SHIFT_ROWS:,} of them",
+]
+CLASSES = [
+    f"a prior of {stack.EVEN_PRIOR:.0%} of the rows",
+    f"with {instruments.TAILS} degrees of freedom",
+    f"well under {instruments.SMALL_CHANGE} standard deviations",
+    f"less {instruments.CHANGE_COST} times the sum",
+    f"in units of {instruments.SMALL_CHANGE}",
+    f"(E - {instruments.ROW_EVIDENCE:g}) / {instruments.ROW_DOUBT}",
+    f"{drift.DRIFT_ROUNDS} rounds of EM",
+    f"in {drift.DRIFT_AXES} principal components",
+    f"{drift.DRIFT_NEIGHBOURS} neighbours are drawn",
+    f"the {shift.DRIFT_LANDMARKS} nearest groups of {neighbours.AVERAGED_ROWS}",
+    f"{shift.CLUSTERED} of the way from chance",
+    f"{shift.SEPARATED} times as near",
+]
+NUMBERS = [
+    f"by at most {IN_WORDS.get(stack.REACH)} what it did",
+    f"by {instruments.JOINT_EVIDENCE:g} nats in all",
+    f"wins {instruments.LONE_EVIDENCE} nats",
+]
+
+
+def prose(kind, **overrides):
+    spec = load_spec("adapt", Schema(types={"y": Type(kind, (2,))}), overrides)
+    return " ".join(maths.as_json(spec)["parameterization"])
+
+
+@pytest.mark.parametrize(("kind", "phrases"), [("class", CLASSES), ("real", NUMBERS)])
+def test_the_numbers_in_the_sentences_are_those_of_the_code(kind, phrases):
+    text = prose(kind)
+    assert [phrase for phrase in (*BOTH, *phrases) if phrase not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [("c", "nats a row"), ("a", "Student-t"), ("b", "/ b"), ("π", "Dirichlet"), ("δ", "clusters")],
+)
+def test_a_removed_estimate_leaves_the_maths(name, phrase):
+    assert phrase in prose("class") and phrase not in prose("class", **{name: "none"})
