@@ -69,13 +69,13 @@ def _table(title: str, kind: str, tasks: Sequence[Task], scores: Scores) -> Iter
     groups = {task.group: [one for one in tasks if one.group == task.group] for task in tasks}
     for group, total in (("real", "All of those"), ("harm", "Nothing to adapt to")):
         for task in groups.get(group, []):
-            name = task.name + " †" * task.set_aside
-            yield _row(name, (cell(scores[task.name].get(method)) for method in methods))
+            yield _row(task.name, (cell(scores[task.name].get(method)) for method in methods))
         yield from means(total, groups.get(group, []))
     for set_aside, suffix in ((False, "in development"), (True, "set aside")):
         for group, members in groups.items():
-            chosen = [task for task in members if task.set_aside == set_aside and group != "harm"]
-            yield from means(f"{group.capitalize()}, {suffix}", chosen)
+            chosen = [task for task in members if task.set_aside == set_aside]
+            if group not in ("real", "harm"):
+                yield from means(f"{group.capitalize()}, {suffix}", chosen)
     for group, members in groups.items():
         yield _row(f"Worst against linear, {group}", (worst_cell(m, members) for m in methods))
     limit = HARMED_POINTS if kind == "class" else HARMED_RATIO

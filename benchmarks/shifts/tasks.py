@@ -1,7 +1,7 @@
 """The tasks: real shifts, other splits of them, public tables, and shifts laid over real rows.
 
-Every frame has the columns `label` and `domain`. A third of the tables of each group is set aside
-by the hash of its name, and no setting may be chosen on those.
+Every frame has the columns `label` and `domain`. A third of each list of public or simulated tables
+is set aside by the hash of its name, and no setting may be chosen on those.
 """
 
 import csv
@@ -60,20 +60,23 @@ def all_tasks(
 
 def real_tasks(folder: Path) -> Iterator[Task]:
     listed = json.loads((folder / "tasks.json").read_text(encoding="utf-8"))
-    aside = _third({Path(task["file"]).stem for task in listed.values()})
     splits = {(task["file"], frozenset(task["sources"])) for task in listed.values()}
     for name, task in listed.items():
         table, sides = Path(task["file"]).stem, (task["sources"], task["targets"])
         frame = partial(_domains_of, folder / task["file"], [*sides[0], *sides[1]])
-        make = partial(Task, table=table, kind=task["label"], frame=frame, set_aside=table in aside)
+        make = partial(Task, table=table, kind=task["label"], frame=frame, set_aside=False)
         yield make(name, "real", targets=tuple(sides[1]))
         if (task["file"], frozenset(sides[1])) not in splits:
             yield make(f"{name}:reversed", "reversed", targets=tuple(sides[0]))
 
 
 def public_tasks() -> Iterator[Task]:
-    with Path(__file__).with_name("public.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
+    """New tables go in a new list, since adding to one would move some out of its third."""
+    for path in sorted(Path(__file__).parent.glob("public-*.csv")):
+        yield from _listed(list(csv.DictReader(path.read_text(encoding="utf-8").splitlines())))
+
+
+def _listed(rows: list[dict[str, str]]) -> Iterator[Task]:
     aside = _third({row["table"] for row in rows})
     for row in rows:
         table, frame = row["table"], partial(_public, row)

@@ -83,7 +83,7 @@ def reversed_rows(trained: Trained, rows: Rows) -> Rows:
         values[label][rows.target] = guess[rows.target]
     # The guessed labels have the class weights in them already.
     known = dict.fromkeys(rows.known, rows.target)
-    return Rows(values, known, rows.domain, ~rows.target, rows.weight)
+    return Rows(values, known, rows.domain, ~rows.target, rows.weight, zeros=rows.zeros)
 
 
 @frozen(eq=False)

@@ -169,6 +169,14 @@ class Codec:
             axis=-1,
         )
 
+    def zeros(self) -> dict[str, NDArray[np.float64]]:
+        """For each real variable, what the data's own 0 is encoded as, in each of its features."""
+        return {
+            name: np.array([-f.center / f.scale for f in coding.fields for _ in range(f.width)])
+            for name, coding in self.codings.items()
+            if coding.type.kind == "real"
+        }
+
     def log_jacobian(self, variable: str) -> float:
         """Added to a row's encoded log density, gives the density in the data's own units."""
         coding = self._coding(variable)

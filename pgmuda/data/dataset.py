@@ -59,6 +59,8 @@ class Rows:
     class_weights: Mapping[str, Weights] = field(factory=dict)
     """By label, each class's factor on the weight of the rows that are known to have it."""
     units: Units | None = None
+    zeros: Mapping[str, NDArray[np.float64]] = field(factory=dict)
+    """For training rows, what `Codec.zeros` gives."""
 
     def __len__(self) -> int:
         return len(self.domain)
@@ -78,7 +80,7 @@ class Rows:
         weight = None if self.weight is None else self.weight[index]
         units = self.units and self.units.take(index)
         sides = self.domain[index], self.target[index]
-        return Rows(values, known, *sides, weight, self.class_weights, units)
+        return Rows(values, known, *sides, weight, self.class_weights, units, self.zeros)
 
     def uneven_domains(self, name: str) -> NDArray[np.int64]:
         """The domains within which a variable has more than one value."""

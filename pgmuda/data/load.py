@@ -32,6 +32,7 @@ def load(request: Request, slots: Sequence[Slot], codec: Codec | None = None) ->
         dataset = named.load(name, request, slots)
     else:
         dataset = tabular.load(request, slots, codec)
+    dataset = evolve(dataset, train=evolve(dataset.train, zeros=dataset.codec.zeros()))
     dataset = with_class_weights(dataset, request)
     return evolve(dataset, summary=(*dataset.summary, *describe_weights(dataset, request)))
 

@@ -27,6 +27,10 @@ class GivenRows:
     def class_weights(self, label: str) -> None:
         return None
 
+    def zeros(self, name: str, size: int) -> Any:
+        """The tensors are taken to be in the data's own units."""
+        return torch.zeros(size).numpy()
+
     def kin(self) -> None:
         return None
 

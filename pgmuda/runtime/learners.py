@@ -1,25 +1,19 @@
-"""The smooth members of a stack: a penalised linear model, and kernel ridge regression."""
+"""What the members of a stack have in common, and the first of them: a penalised linear model."""
 
 import warnings
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pgmuda.runtime.fitted import Array, Fitted, call_on_array
-from pgmuda.runtime.neighbours import neighbourhoods, squared_distances
-from pgmuda.runtime.weighted import cut, mean_of_all, mean_over, variance_over
+from pgmuda.runtime.weighted import cut, mean_of_all
 
 FOLDS = 5
 ABSENT_LOGIT = -30.0
 """Of a class that none of the fitted rows has."""
 INVERSE_PENALTIES = (0.003, 0.03, 0.3, 3, 30)
 RIDGE_PENALTIES = tuple(np.logspace(-3, 4, 15))
-BANDWIDTHS = (0.5, 2, 8, 32)
-"""Times the total variance of the rows."""
-KERNEL_PENALTIES = tuple(np.logspace(-4, 2, 13))
-KERNEL_CENTRES = 600
 
 
 class Trial(NamedTuple):
@@ -51,9 +45,15 @@ class Learner(Fitted):
     counts as two rows.
     """
 
+    levels_off = False
+    """Whether its predictions stay within the range of the labels that it was fitted to."""
+
     def __init__(self, classes: int, *buffers: str) -> None:
         super().__init__(*buffers)
         self.classes = classes
+
+    def prepare(self, rows: Array, zeros: Array, labels: Array, label_zeros: Array) -> None:
+        """Before any fit, see the rows of all domains, and where the data's own 0 lies in them."""
 
     def fit(self, rows: Array, labels: Array, weights: Array | None = None) -> None:
         raise NotImplementedError
@@ -73,6 +73,10 @@ class Learner(Fitted):
             self.fit(rows[~held], labels[~held], cut(weights, ~held))
             held_out[held] = call_on_array(self, rows[held])
         return held_out
+
+    def as_numbers(self, labels: Array) -> Array:
+        """Classes become indicators."""
+        return np.eye(self.classes)[labels] if self.classes else labels
 
     def finished(self, scores: Tensor) -> Tensor:
         return scores.softmax(-1) if self.classes else scores
@@ -125,80 +129,6 @@ class LinearLearner(Learner):
         _, self.inverse_penalty, held_out = max(tried, key=lambda one: one[0])
         self.fit(rows, labels, weights)
         return held_out
-
-
-class KernelLearner(Learner):
-    """Ridge regression on a Gaussian kernel, by Nyström's approximation.
-
-    The penalty is the one with the least leave-one-out error, which has a closed form.
-    Classes are fitted as indicators, and a softmax of the fit is then calibrated.
-    """
-
-    def __init__(self, classes: int) -> None:
-        super().__init__(classes, "centres", "bandwidth", "weight", "bias")
-
-    def forward(self, rows: Tensor) -> Tensor:
-        squares = torch.cdist(rows, self.centres.double()).square()
-        return self.finished((-squares / self.bandwidth).exp() @ self.weight + self.bias)
-
-    def fit_and_validate(
-        self, rows: Array, labels: Array, weights: Array | None, trial: Trial
-    ) -> Array:
-        rows, labels, weights, folds = trial
-        wanted = np.eye(self.classes)[labels] if self.classes else labels
-        stored = rows[neighbourhoods(rows, KERNEL_CENTRES)].mean(1).astype(np.float32)
-        centres = stored.astype(float)
-        to_centres, among_centres = (squared_distances(one, centres) for one in (rows, centres))
-        widths = [share * max(variance_over(rows, weights).sum(), 1e-9) for share in BANDWIDTHS]
-        fits = [
-            kernel_ridge(
-                np.exp(-to_centres / w), np.exp(-among_centres / w), wanted, folds, weights
-            )
-            for w in widths
-        ]
-        errors = [mean_of_all(np.square(held_out - wanted), weights) for *_, held_out in fits]
-        best = int(np.argmin(errors))
-        weight, bias, held_out = fits[best]
-        if self.classes:
-            gain, offset = calibration(held_out, labels, weights)
-            weight, bias = gain * weight, gain * bias + offset
-            held_out = softmax(gain * held_out + offset)
-        self.keep(centres=stored, bandwidth=widths[best], weight=weight, bias=bias)
-        return held_out
-
-
-def kernel_ridge(
-    kernel: Array,
-    among_centres: Array,
-    wanted: Array,
-    folds: list[Array],
-    weights: Array | None = None,
-) -> tuple[Array, Array, Array]:
-    """The centres' weights, the bias and the held-out predictions, at the best penalty."""
-    values, vectors = np.linalg.eigh(among_centres)
-    useful = values > 1e-9 * values[-1]
-    basis = vectors[:, useful] / np.sqrt(values[useful])
-    usual, level = mean_over(kernel, weights), mean_over(wanted, weights)
-    counts = np.ones(len(kernel)) if weights is None else weights
-    # Rows that are scaled by the roots of their weights make it a plain ridge regression.
-    root = np.sqrt(counts)[:, None]
-    features, centred = (kernel - usual) @ basis * root, (wanted - level) * root
-    variances, axes = np.linalg.eigh(features.T @ features)
-    features = features @ axes
-    squares, products, errors = features**2, features.T @ centred, []
-    for penalty in KERNEL_PENALTIES:
-        inverse = 1 / (variances.clip(0) + penalty)
-        leverage = squares @ inverse + counts / counts.sum()
-        misses = centred - features @ (products * inverse[:, None])
-        errors.append(np.square(misses / (1 - leverage)[:, None]).mean())
-    gram = np.diag(variances.clip(0) + KERNEL_PENALTIES[np.argmin(errors)])
-    # Leaving one row out would flatter it beside learners that lose a whole fold.
-    held_out = np.empty_like(centred)
-    for held in folds:
-        own = features[held]
-        held_out[held] = own @ np.linalg.solve(gram - own.T @ own, products - own.T @ centred[held])
-    weight = basis @ (axes @ np.linalg.solve(gram, products))
-    return weight, level - usual @ weight, held_out / root + level
 
 
 def calibration(scores: Array, labels: Array, weights: Array | None = None) -> tuple[float, Array]:

@@ -1,35 +1,65 @@
-"""Gradient-boosted trees: scikit-learn grows them, and they are stored and run as tensors."""
+"""Boosted trees and forests: scikit-learn grows them, and they are stored and run as tensors."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
-from pgmuda.runtime.fitted import Array, call_on_array
-from pgmuda.runtime.learners import ABSENT_LOGIT, Learner, LinearLearner
+from pgmuda.runtime.fitted import Array
+from pgmuda.runtime.learners import ABSENT_LOGIT, Learner, Trial, calibration, softmax
 from pgmuda.runtime.weighted import Bins, cut
 
 TREE_LEAVES = 12
 TREE_COLUMNS = 64
-"""A wider table is cut down to the columns that a small forest finds most useful."""
+"""For boosting, a wider table is cut down to the columns that a small forest finds most useful."""
+TREES_A_FOLD = 16
+FOREST_LEAF_ROWS = 3
+FOREST_LEAVES = 256
+"""Of a tree, at most. With many classes it has fewer, since a leaf holds a number for each."""
+FOREST_FLOOR = 0.02
+"""Added to a class's share of the votes, whose logarithm is then calibrated."""
 
 
-class BoostedTrees(Learner):
+class Trees(Learner):
     """All trees' nodes lie in one table. A leaf is its own child, so every walk is as long."""
 
-    def __init__(self, classes: int, seed: int) -> None:
-        names = ("column", "threshold", "branches", "value", "roots", "output", "bias", "levels")
-        super().__init__(classes, *names)
+    levels_off = True
+
+    def __init__(self, classes: int, seed: int, *more: str) -> None:
+        names = ("column", "threshold", "branches", "value", "roots", "levels")
+        super().__init__(classes, *names, *more)
         self.seed = seed
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def leaves(self, rows: Tensor) -> Tensor:
+        """`(N, trees)`: where each row ends in each tree."""
         node = self.roots.expand(len(rows), -1)
         for _ in range(len(self.levels)):
-            goes_right = rows.gather(1, self.column[node]) > self.threshold[node]
-            node = self.branches[2 * node + goes_right]
-        return self.finished(
-            self.bias.repeat(len(rows), 1).index_add(1, self.output, self.value[node])
-        )
+            goes_right = rows.gather(1, self.column.take(node)) > self.threshold.take(node)
+            node = self.branches.take(2 * node + goes_right)
+        return node
+
+    def keep_nodes(
+        self, children: list[Array], column: Array, threshold: Array, depth: int
+    ) -> None:
+        """`children` has a row for each node of each tree, in which a leaf has none above 0."""
+        sizes = [len(tree) for tree in children]
+        local, roots = np.concatenate(children), np.cumsum([0, *sizes[:-1]])
+        own_place = np.arange(len(local))[:, None]
+        branches = np.where(local > 0, local + np.repeat(roots, sizes)[:, None], own_place)
+        # The depth is kept as a length, which can be read without waiting for a GPU.
+        self.keep(levels=np.zeros(depth))
+        self.keep(column=column, threshold=threshold, branches=branches.ravel(), roots=roots)
+
+
+class BoostedTrees(Trees):
+    def __init__(self, classes: int, seed: int) -> None:
+        super().__init__(classes, seed, "output", "bias")
+
+    def forward(self, rows: Tensor) -> Tensor:
+        values = self.value.take(self.leaves(rows))
+        return self.finished(self.bias.repeat(len(rows), 1).index_add(1, self.output, values))
 
     def fit(self, rows: Array, labels: Array, weights: Array | None = None) -> None:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -66,7 +96,7 @@ class BoostedTrees(Learner):
 
         if rows.shape[1] <= TREE_COLUMNS:
             return np.arange(rows.shape[1])
-        wanted = (np.eye(self.classes)[labels] if self.classes else labels)[:5000].squeeze()
+        wanted = self.as_numbers(labels[:5000]).squeeze()
         forest = ExtraTreesRegressor(
             40, min_samples_leaf=3, max_features="sqrt", random_state=self.seed
         )
@@ -83,33 +113,69 @@ class BoostedTrees(Learner):
             for of_round in model._predictors:
                 trees += [tree.nodes for tree in of_round]
                 owners += list(own)
-        sizes = [len(tree) for tree in trees]
-        nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])
-        children = np.stack([nodes["left"], nodes["right"]], 1) + np.repeat(roots, sizes)[:, None]
-        own_place = np.arange(len(nodes))[:, None]
-        self.keep(
-            column=columns[nodes["feature_idx"]],
-            threshold=bins.unbinned(nodes["feature_idx"], nodes["num_threshold"].copy()),
-            branches=np.where(nodes["is_leaf"][:, None], own_place, children).ravel(),
-            value=nodes["value"].copy(),
-            roots=roots,
-            output=owners,
-            bias=bias,
-            # Its length is the depth, which can then be read without waiting for a GPU.
-            levels=np.zeros(nodes["depth"].max()),
+        nodes = np.concatenate(trees)
+        self.keep_nodes(
+            [np.stack([tree["left"], tree["right"]], 1) for tree in trees],
+            columns[nodes["feature_idx"]],
+            bins.unbinned(nodes["feature_idx"], nodes["num_threshold"].copy()),
+            nodes["depth"].max(),
         )
+        self.keep(value=nodes["value"].copy(), output=owners, bias=bias)
 
 
-class BoostedLinear(Learner):
-    """Trees on what a linear model leaves, so that trends carry on beyond the fitted rows."""
+class Forest(Trees):
+    """Extremely randomised trees, which lean on no single column as much as boosted ones do.
 
-    def __init__(self, seed: int) -> None:
-        super().__init__(0)
-        self.linear, self.trees = LinearLearner(0), BoostedTrees(0, seed)
+    Each fold is left out of a fifth of the trees, so one forest serves to validate and to predict.
+    """
+
+    def __init__(self, classes: int, seed: int) -> None:
+        super().__init__(classes, seed, "gain", "bias")
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.linear(rows) + self.trees(rows)
+        mean = embedding_bag(self.leaves(rows), self.value, mode="mean").double()
+        if self.classes:
+            return (self.gain * (mean + FOREST_FLOOR).log() + self.bias).softmax(-1)
+        return mean
 
-    def fit(self, rows: Array, labels: Array, weights: Array | None = None) -> None:
-        self.linear.fit(rows, labels, weights)
-        self.trees.fit(rows, labels - call_on_array(self.linear, rows), weights)
+    def fit_and_validate(
+        self, rows: Array, labels: Array, weights: Array | None, trial: Trial
+    ) -> Array:
+        from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+
+        rows, labels, weights, folds = trial
+        held_out = np.zeros(self.as_numbers(labels).shape)
+        width, trees, values = held_out.shape[1], [], []
+        for fold, held in enumerate(held for held in folds if held.any()):
+            forest = (ExtraTreesClassifier if self.classes else ExtraTreesRegressor)(
+                TREES_A_FOLD,
+                min_samples_leaf=FOREST_LEAF_ROWS,
+                max_leaf_nodes=max(16, FOREST_LEAVES // max(1, width // 8)),
+                max_features="sqrt" if self.classes or rows.shape[1] > TREE_COLUMNS else 0.5,
+                random_state=(self.seed + fold) % 2**32,
+            )
+            wanted = labels[~held] if width > 1 or self.classes else labels[~held, 0]
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                forest.fit(rows[~held], wanted, cut(weights, ~held))
+            for tree in (one.tree_ for one in forest.estimators_):
+                value = np.zeros((tree.node_count, width), np.float32)
+                value[:, forest.classes_ if self.classes else slice(None)] = tree.value.reshape(
+                    tree.node_count, -1
+                )
+                held_out[held] += value[tree.apply(rows[held].astype(np.float32))] / TREES_A_FOLD
+                trees.append(tree)
+                values.append(value)
+        self.keep_nodes(
+            [np.stack([tree.children_left, tree.children_right], 1) for tree in trees],
+            np.concatenate([tree.feature.clip(0) for tree in trees]),
+            np.concatenate([tree.threshold for tree in trees]),
+            max(tree.max_depth for tree in trees),
+        )
+        self.keep(value=np.concatenate(values))
+        if not self.classes:
+            return held_out
+        logs = np.log(held_out + FOREST_FLOOR)
+        gain, bias = calibration(logs, labels, weights)
+        self.keep(gain=gain, bias=bias)
+        return softmax(gain * logs + bias)

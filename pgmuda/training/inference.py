@@ -100,6 +100,10 @@ class Survey:
     def class_weights(self, label: str) -> np.ndarray | None:
         return self.store.rows.class_weights.get(label)
 
+    def zeros(self, name: str, size: int) -> np.ndarray:
+        """Where the data's own 0 lies in each of a variable's columns. NaN where it has none."""
+        return np.broadcast_to(self.store.rows.zeros.get(name, np.nan), size)
+
     def kin(self) -> np.ndarray | None:
         """Each row's group, where the rows of a group must be held out together."""
         units = self.store.rows.units

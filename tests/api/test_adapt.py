@@ -170,7 +170,7 @@ def test_a_stack_can_be_the_predictor_of_a_model_that_learns():
         ("z → x; z → y via stack(linear)", "only data"),
         ("x → y via shift(shares) | stack(linear)", "needs the domain"),
         ("x → y via stack(linear, linear)", "twice"),
-        ("label y : class[2]; x → y via stack(boosted_linear)", "a number"),
+        ("label y : class[2]; x → y via stack(power_law)", "a number"),
         ("x → y ~ Normal(scale = 1) via stack(linear)", "all the parameters"),
         ("x, d → y via shift(drift) | stack(linear)", "add `columns`"),
         ("net f = stack(linear); g := f(x); g → y", "label's factor"),

@@ -17,10 +17,10 @@ from pgmuda.analysis.further_scores import further_scores
 from pgmuda.analysis.scores import score
 from pgmuda.cli.options import data_request
 from pgmuda.data.dataset import Exam, Rows
-from pgmuda.runtime import learners
+from pgmuda.runtime import kernels, learners
 from pgmuda.runtime.drift import class_scores
 from pgmuda.runtime.fitted import call_on_array
-from pgmuda.runtime.stack import least_squares_weights, likeliest_weights
+from pgmuda.runtime.mix import learner_weights
 from pgmuda.runtime.trees import BoostedTrees
 from pgmuda.runtime.weighted import Bins, quantile_over, resampled
 
@@ -93,7 +93,7 @@ def test_the_stack_s_parts_give_what_repeated_rows_do(monkeypatch):
     rows, labels = rng.normal(size=(60, 3)), rng.integers(3, size=60)
     chances = learners.softmax(rows + np.eye(3)[labels])
     for part, given in [
-        (likeliest_weights, [chances]),
+        (lambda losses, *counts: learner_weights(losses, None, *counts), [chances]),
         (learners.log_score, [chances, labels]),
         (lambda *parts: np.hstack(learners.calibration(*parts)), [chances, labels]),
     ]:
@@ -105,15 +105,15 @@ def test_the_stack_s_parts_give_what_repeated_rows_do(monkeypatch):
     assert (quantile_over(rows, 0.81, counts) == edge).all()
     assert (resampled(counts, len(REPEATED)) == REPEATED).all()
     errors = np.where(np.arange(60)[:, None] < 30, [0.1, 3], [3, 0.1]) * rows[:, :2]
-    assert least_squares_weights(errors, np.repeat([1, 1e-4], 30))[0] > 0.9
+    assert learner_weights(errors**2, None, np.repeat([1, 1e-4], 30))[0] > 0.9
 
-    monkeypatch.setattr(learners, "KERNEL_PENALTIES", (0.5,))
+    monkeypatch.setattr(kernels, "KERNEL_PENALTIES", (0.5,))
     centres, folds = np.eye(3), learners.deal_folds(labels, True)
-    weight, bias, held_out = learners.kernel_ridge(rows, centres, chances, folds, counts)
+    weight, bias, held_out = kernels.kernel_ridge(rows, centres, chances, folds, counts)
     expected = Ridge(0.5).fit(rows[REPEATED], chances[REPEATED]).predict(rows)
     assert rows @ weight + bias == pytest.approx(expected)
     again = [fold[REPEATED] for fold in folds]
-    *_, repeated = learners.kernel_ridge(rows[REPEATED], centres, chances[REPEATED], again)
+    *_, repeated = kernels.kernel_ridge(rows[REPEATED], centres, chances[REPEATED], again)
     assert held_out[REPEATED] == pytest.approx(repeated)
 
 

@@ -5,18 +5,21 @@ import pytest
 from pgmuda.emit import maths
 from pgmuda.graph.schema import Schema, Type
 from pgmuda.objective.spec import load_spec
-from pgmuda.runtime import drift, instruments, learners, neighbours, shift, stack, trees
+from pgmuda.runtime import drift, instruments, kernels, learners, mix, neighbours, shift, trees
 
-IN_WORDS = {2: "twice", 5: "five"}
+IN_WORDS = {5: "five"}
 BOTH = [
     f"{IN_WORDS.get(learners.FOLDS)}-fold cross-validation",
-    f"up to {learners.KERNEL_CENTRES} centres",
+    f"up to {kernels.KERNEL_CENTRES} centres",
     f"of {trees.TREE_LEAVES} leaves on up to {trees.TREE_COLUMNS} columns",
+    f"{trees.TREES_A_FOLD * learners.FOLDS} extremely randomized trees",
+    f"of up to {trees.FOREST_LEAVES} leaves",
+    f"to the power -{mix.SHARPNESS}",
     f"domain of {shift.FEWEST_SHIFT_ROWS} or more rows",
     f"up to {shift.SHIFT_ROWS:,} of them",
 ]
 CLASSES = [
-    f"a prior of {stack.EVEN_PRIOR:.0%} of the rows",
+    f"Brier score plus {mix.LEAST_BRIER}",
     f"with {instruments.TAILS} degrees of freedom",
     f"well under {instruments.SMALL_CHANGE} standard deviations",
     f"less {instruments.CHANGE_COST} times the sum",
@@ -30,7 +33,7 @@ CLASSES = [
     f"{shift.SEPARATED} times as near",
 ]
 NUMBERS = [
-    f"by at most {IN_WORDS.get(stack.REACH)} what it did",
+    f"the middle {mix.USUAL[1] - mix.USUAL[0]:.0%}",
     f"by {instruments.JOINT_EVIDENCE:g} nats in all",
     f"wins {instruments.LONE_EVIDENCE} nats",
 ]

@@ -2,16 +2,20 @@
 
 import numpy as np
 import pytest
+import torch
+from scipy import stats
 from sklearn import ensemble
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 
-from pgmuda.runtime import learners
+from pgmuda.runtime import kernels, learners
 from pgmuda.runtime.drift import with_shares
 from pgmuda.runtime.fitted import call_on_array
-from pgmuda.runtime.stack import least_squares_weights, likeliest_weights
-from pgmuda.runtime.trees import BoostedTrees
+from pgmuda.runtime.mix import Mix, learner_weights
+from pgmuda.runtime.power_laws import Logarithm, LogLinear
+from pgmuda.runtime.trees import BoostedTrees, Forest
 from pgmuda.runtime.whitening import whitening_of
 
 RNG = np.random.default_rng(0)
@@ -51,10 +55,10 @@ def test_the_linear_learner_is_logistic_regression_with_room_for_an_absent_class
 
 
 def test_with_every_row_a_centre_the_kernel_fit_is_kernel_ridge(monkeypatch):
-    monkeypatch.setattr(learners, "KERNEL_PENALTIES", (0.1,))
+    monkeypatch.setattr(kernels, "KERNEL_PENALTIES", (0.1,))
     kernel, wanted = rbf_kernel(ROWS), SIGNAL[:, None]
     folds = [np.arange(300) % 3 == fold for fold in range(3)]
-    weight, bias, held_out = learners.kernel_ridge(kernel, kernel, wanted, folds)
+    weight, bias, held_out = kernels.kernel_ridge(kernel, kernel, wanted, folds)
     centred = kernel - kernel.mean(0) - kernel.mean(1)[:, None] + kernel.mean()
 
     def ridge(rows):
@@ -66,13 +70,85 @@ def test_with_every_row_a_centre_the_kernel_fit_is_kernel_ridge(monkeypatch):
     assert held_out[folds[0]] == pytest.approx(ridge(~folds[0])[folds[0]], abs=1e-6)
 
 
-def test_the_weights_of_a_stack_are_the_optimal_ones():
-    # Independent errors are best weighted by their precisions.
-    errors = RNG.normal(size=(20_000, 1, 2)) * [1, 2]
-    assert least_squares_weights(errors) == pytest.approx([0.8, 0.2], abs=0.01)
-    # Each learner is sure and right on its own share of the rows.
-    chances = np.eye(2)[(np.arange(1000) < 300).astype(int)]
-    assert likeliest_weights(chances) == pytest.approx([0.72 / 1.04, 0.32 / 1.04], abs=1e-3)
+def test_the_kernel_is_linear_plus_matern():
+    scales = RNG.random((2, 4)) + 0.5
+    expected = (NEW * scales[0]) @ (ROWS * scales[0]).T
+    expected += Matern(np.sqrt(3) / scales[1], nu=1.5)(NEW, ROWS)
+    assert kernels.kernel(*map(torch.tensor, (NEW, ROWS, scales))).numpy() == pytest.approx(
+        expected
+    )
+
+
+def test_columns_of_noise_hardly_blur_the_kernel():
+    rows = np.random.default_rng(1).normal(size=(500, 20))
+    labels = np.tanh(3 * rows[:, :1])
+    trial = learners.Trial(rows, labels, None, learners.deal_folds(labels, False))
+    learners_tried = (kernels.KernelLearner(0), learners.LinearLearner(0))
+    kernel, line = (one.fit_and_validate(*trial[:3], trial) - labels for one in learners_tried)
+    assert np.square(kernel).mean() < 0.3 * np.square(line).mean()
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_a_stored_forest_is_the_mean_of_those_that_left_a_fold_out(outputs, monkeypatch):
+    grown = spy_on_fits(monkeypatch, ensemble.ExtraTreesRegressor)
+    labels, forest = np.stack([SIGNAL, ROWS[:, 3]], 1)[:, :outputs], Forest(0, seed=0)
+    trial = learners.Trial(ROWS, labels, None, learners.deal_folds(labels, False))
+    held_out = forest.fit_and_validate(ROWS, labels, None, trial)
+    expected = np.mean([one.predict(NEW) for one in grown], 0).reshape(50, -1)
+    assert call_on_array(forest, NEW) == pytest.approx(expected, abs=1e-5)
+    for one, held in zip(grown, trial.folds, strict=True):
+        assert held_out[held].ravel() == pytest.approx(one.predict(ROWS[held]).ravel(), abs=1e-5)
+
+
+def test_a_forest_keeps_the_order_of_its_votes_and_room_for_an_absent_class(monkeypatch):
+    grown = spy_on_fits(monkeypatch, ensemble.ExtraTreesClassifier)
+    labels, forest = np.where(SIGNAL > 0, 2, 0), Forest(3, seed=0)
+    trial = learners.Trial(ROWS, labels, None, learners.deal_folds(labels, True))
+    forest.fit_and_validate(ROWS, labels, None, trial)
+    chances = call_on_array(forest, NEW)
+    votes = np.mean([one.predict_proba(NEW)[:, 1] for one in grown], 0)
+    assert (chances[:, 2].argsort() == votes.argsort()).all()
+    assert chances[:, 1].max() < 0.01
+
+
+def test_a_power_law_holds_beyond_the_rows_that_it_was_fitted_to():
+    sizes = np.random.default_rng(2).uniform(1, 10, size=(300, 2))
+    mass = 3 * sizes[:, :1] ** 2 * sizes[:, 1:]
+    rows, labels, large = (sizes - 5) / 2, mass / 100 - 7, sizes[:, 0] > 5
+    law = LogLinear(of_label=True)
+    law.prepare(rows, np.full(2, -2.5), labels[large], np.array([-7.0]))
+    law.fit(rows[large], labels[large])
+    assert 100 * (call_on_array(law, rows[~large]) + 7) == pytest.approx(mass[~large], rel=1e-3)
+
+
+def test_a_logarithm_spares_signed_columns_and_stays_tame_outside_what_it_saw():
+    rows = np.c_[np.arange(100.0), np.arange(100.0) - 1, np.geomspace(1e-4, 1, 100), np.ones(100)]
+    logarithm = Logarithm()
+    logarithm.fit(rows, np.array([0, 0, 0, np.nan]))
+    logs = call_on_array(logarithm, rows)
+    assert logs[:, 0] == pytest.approx(stats.zscore(np.log(rows[:, 0] + 25.5)), abs=1e-5)
+    assert (logs[:, 1::2] == rows[:, 1::2]).all()
+    assert logarithm.inverse(torch.tensor(logs)).numpy() == pytest.approx(rows)
+    assert abs(call_on_array(logarithm, np.full((1, 4), -5.0))[0, 2]) < 3
+
+
+def test_a_learner_counts_by_its_error_and_its_chance_of_beating_the_line():
+    losses = np.random.default_rng(3).exponential(size=(400, 3)) * [1, 0.5, 0.97]
+    assert learner_weights(losses, None) == pytest.approx(
+        learners.normalized(losses.mean(0) ** -3.0)
+    )
+    tests = [stats.ttest_rel(losses[:, 0], one, alternative="less") for one in losses.T[1:]]
+    expected = losses.mean(0) ** -3.0 * [0.5, *(test.pvalue for test in tests)]
+    assert learner_weights(losses, 0) == pytest.approx(learners.normalized(expected), abs=2e-3)
+
+
+def test_trees_give_way_where_a_trend_leaves_the_source():
+    labels = 3 * ROWS[:, :1] + np.sign(ROWS[:, 1:2] * ROWS[:, 2:3]) + 2 * np.abs(ROWS[:, 3:])
+    mix = Mix([learners.LinearLearner(0), BoostedTrees(0, seed=0)])
+    mix.fit(ROWS, labels)
+    far = NEW + np.array([10, 0, 0, 0])
+    assert mix.weights[1] > 0.8
+    assert call_on_array(mix, far) == pytest.approx(call_on_array(mix.learners[0], far))
 
 
 @pytest.mark.parametrize("rows", [4000, 8])

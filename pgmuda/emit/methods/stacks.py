@@ -10,10 +10,13 @@ from pgmuda.objective.prose import factors_named, in_full, named
 
 _LEARNERS = {
     "linear": "{regression} regression with a cross-validated penalty",
-    "kernel": "ridge regression on a Gaussian kernel with up to 600 centres",
+    "kernel": "ridge regression on a linear plus a Matérn 3/2 kernel with up to 400 centres",
     "boosting": "gradient-boosted trees of 12 leaves on up to 64 columns",
-    "boosted_linear": "ridge regression with boosted trees on its residuals",
+    "forest": "80 extremely randomized trees of up to 256 leaves",
+    "log_linear": "ridge regression on the logarithms of the columns that are never negative",
+    "power_law": "ridge regression from such logarithms to the label's, if it is never negative",
 }
+_TREES = {"boosting", "forest"}
 
 
 def stack_parts(notation: Notation, factor: Factor) -> Iterator[Part]:
@@ -22,24 +25,31 @@ def stack_parts(notation: Notation, factor: Factor) -> Iterator[Part]:
     regression = "logistic" if is_class else "ridge"
     members = in_full([_LEARNERS[name].format(regression=regression) for name in learners])
     stack = notation.inline(notation.own("stack"))
+    has_line = "linear" in learners
+    error = "Brier score plus 0.01" if is_class else "squared error"
+    weights = (
+        f"A member's weight is proportional to its {error} to the power -3, "
+        "on rows that five-fold cross-validation held out"
+        + ", times the chance by a paired z-test that it beats the linear model there" * has_line
+        + "."
+    )
     if is_class:
         ending = (
-            "Their weights maximize the likelihood of rows that five-fold cross-validation held "
-            "out, with a prior of 2% of the rows for each. The mean is then raised to the power, "
-            "from 0.5 to 1.5, that suits those rows best, and normalized."
+            "The mean is then raised to the power, from 0.5 to 1.5, that suits those rows best, "
+            "and normalized."
         )
     else:
         ending = (
-            "Their weights are the mode under Normal errors on rows that five-fold "
-            "cross-validation held out, with a Dirichlet(2) prior. The scale is the one whose 95% "
-            "interval holds 95% of those rows. "
-        ) + (
-            "The mean departs from the linear model's by at most twice what it did on 99% of them."
-        ) * ("linear" in learners)
+            "Where the linear model predicts beyond the middle 98% of what it did for those rows, "
+            "the trees' weights fall off as a Normal density whose variance is that model's error. "
+        ) * (has_line and not _TREES.isdisjoint(learners)) + (
+            "The scale is the one whose 95% interval holds 95% of those rows."
+        )
     yield from paragraph(
         f"{factors_named(notation, [factor])} is fitted once to the labelled rows, and not by "
         f"gradients. Its {stack} reads the standardized columns of "
         f"{named(notation, stack_inputs(model, factor))}, and is a weighted mean of {members}.",
-        ending.strip(),
+        weights,
+        ending,
         "Rows count by their weights throughout, scaled to a mean of 1." * model.schema.is_weighted,
     )
