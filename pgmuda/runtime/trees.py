@@ -145,7 +145,7 @@ class Forest(Trees):
 
         rows, labels, weights, folds = trial
         held_out = np.zeros(self.as_numbers(labels).shape)
-        width, trees, values = held_out.shape[1], [], []
+        width, trees, values = held_out.shape[-1], [], []
         for fold, held in enumerate(held for held in folds if held.any()):
             forest = (ExtraTreesClassifier if self.classes else ExtraTreesRegressor)(
                 TREES_A_FOLD,
