@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pgmuda.runtime.carrying import carry_clusters, transport_plan, within_cells
+from pgmuda.runtime.fitted import Array, as_array
 from pgmuda.runtime.summaries import Groups, TransportSummary
 
 
@@ -62,14 +64,16 @@ class CarriedLabels(nn.Module):
     """Labels that each admitted domain takes from its neighbour, by exact optimal transport.
 
     The rows are matched on the variable `by`, once. `labels(row)` gives class probabilities, which
-    are all 0 for a row that has been given none.
+    are all 0 for a row that has been given none. With `clusters`, see `carry_clusters`.
     """
 
     labels: Tensor
 
-    def __init__(self, curriculum: Curriculum, classes: int, by: str) -> None:
+    def __init__(
+        self, curriculum: Curriculum, classes: int, by: str, clusters: bool = False
+    ) -> None:
         super().__init__()
-        self.curriculum, self.by = curriculum, by
+        self.curriculum, self.by, self.clusters = curriculum, by, clusters
         self.register_buffer("labels", torch.zeros(1, classes))
         self.register_load_state_dict_pre_hook(self._fit_saved)
 
@@ -85,14 +89,29 @@ class CarriedLabels(nn.Module):
         self.labels[survey.index[known]] = truth.to(self.labels)
         if survey.progress == 1:
             return
+        points = None
         for new in course.order.argsort()[int((course.order == 0).sum()) :]:
             labels = self.labels[survey.index]
             bare = (survey.group == new) & ~labels.any(1)
             if bare.any():
                 lender = (survey.group == course.neighbour[new]) & labels.any(1)
-                points = survey[self.by].reshape(len(labels), -1)
-                plan = transport_plan(points[bare], points[lender]).to(labels)
-                self.labels[survey.index[bare]] = plan @ labels[lender]
+                points = self._points(survey) if points is None else points
+                own, theirs = points[as_array(bare)], points[as_array(lender)]
+                lent = as_array(labels[lender])
+                if self.clusters:
+                    carried = carry_clusters(own, theirs, lent)
+                else:
+                    carried = transport_plan(own, theirs) @ lent
+                self.labels[survey.index[bare]] = torch.tensor(carried).to(labels)
+
+    def _points(self, survey: Any) -> Array:
+        points = as_array(survey[self.by].reshape(len(survey.index), -1).double())
+        if not self.clusters:
+            return points
+        label = self.curriculum.label
+        taught = survey.known(label) & ~survey.target
+        cells = torch.stack([survey.group[taught], survey[label][taught]], 1)
+        return within_cells(points, as_array(taught), as_array(cells))
 
     def _fit(self, rows: int) -> None:
         """Only the data says how many rows there are. A captured step needs the buffer to stay."""
@@ -103,14 +122,6 @@ class CarriedLabels(nn.Module):
     def _fit_saved(module: "CarriedLabels", state: dict[str, Tensor], prefix: str, *_: Any) -> None:
         if (saved := state.get(f"{prefix}labels")) is not None:
             module._fit(len(saved))
-
-
-def transport_plan(first: Tensor, second: Tensor) -> Tensor:
-    """How each of the first points is shared among the second, under squared distances."""
-    import ot
-
-    cost = torch.cdist(first.double(), second.double()).square().cpu().numpy()
-    return torch.from_numpy(ot.emd([], [], cost, numItermax=10**8) * len(first))
 
 
 class QuantileGap(nn.Module):

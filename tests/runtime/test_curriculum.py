@@ -4,9 +4,10 @@ import numpy as np
 import ot
 import pytest
 import torch
+from scipy.spatial.distance import pdist
 
 from pgmuda import runtime as rt
-from pgmuda.runtime.curriculum import transport_plan
+from pgmuda.runtime.carrying import carry_clusters, transport_plan, within_cells
 
 PLACES = torch.tensor([0.0, 3.1, 1.0, -1.5, 2.0])
 """From domain 0, the nearest-first order is 2, 4, 1, 3."""
@@ -66,7 +67,26 @@ def test_restoring_labels_keeps_the_buffer_that_a_captured_step_reads():
 def test_the_plan_is_the_cheapest_matching():
     first, second = torch.randn(2, 5, 3, generator=torch.Generator().manual_seed(0))
     best = min(permutations(range(5)), key=lambda to: (first - second[list(to)]).square().sum())
-    torch.testing.assert_close(transport_plan(first, second).float(), torch.eye(5)[list(best)])
+    np.testing.assert_allclose(transport_plan(first.numpy(), second.numpy()), np.eye(5)[list(best)])
+
+
+def test_clusters_keep_their_labels_where_transport_alone_would_split_one():
+    rng = np.random.default_rng(0)
+    old, new = ((rng.random(500) < share).astype(int) for share in (0.5, 0.8))
+    lender, points = (rng.normal(size=(500, 2)) + 10 * y[:, None] for y in (old, new))
+    alone = transport_plan(points + 1, lender) @ np.eye(2)[old]
+    assert (alone.argmax(1) == new).mean() < 0.8
+    np.testing.assert_array_equal(carry_clusters(points + 1, lender, np.eye(2)[old]).argmax(1), new)
+
+
+def test_distances_within_cells_are_mahalanobis_distances():
+    rng = np.random.default_rng(0)
+    cells, noise = rng.integers(0, 2, (8000, 2)), rng.normal(size=(8000, 3))
+    plain = noise + cells @ rng.normal(0, 2, (2, 3))
+    found = within_cells(
+        plain @ [[1, 1, 0], [0, 1, 0], [0, 1, 2]] * [1, 50, 0.01], slice(None), cells
+    )
+    np.testing.assert_allclose(pdist(found[:20]), pdist(plain[:20]), rtol=0.1)
 
 
 @pytest.mark.parametrize("neighbours", [0, 1])

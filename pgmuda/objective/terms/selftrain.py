@@ -16,10 +16,20 @@ from pgmuda.objective.terms.curriculum import CURRICULUM, CurriculumTerm, positi
 from pgmuda.objective.vocabulary import ROW, literal
 from pgmuda.syntax.diagnostics import fault
 
+_CLUSTERS = (
+    " Distances are whitened by the sources' covariance within a class and a domain, and up to 200 "
+    "rows of each domain are matched. Their class shares are averaged over a random walk of 300 "
+    "steps, on links from each row to its 6 nearest, and divided by their means in the domain. "
+    "Every row then takes the class that is largest at the nearest matched row."
+)
+
 
 class SelfTrain(CurriculumTerm):
     signature = o.Signature(
-        {"threshold": o.fraction, "transport": position} | CURRICULUM, o.variable, 1, 1
+        {"threshold": o.fraction, "transport": position, "clusters": o.flag} | CURRICULUM,
+        o.variable,
+        1,
+        1,
     )
 
     @property
@@ -30,6 +40,10 @@ class SelfTrain(CurriculumTerm):
         super().check()
         self.by: str | None = self.options.get("transport")
         self.threshold: float = self.options.get("threshold", THRESHOLD)
+        self.clusters: bool = self.options.get("clusters", False)
+        if self.clusters and not self.by:
+            fix = "say what rows are matched on, as in `transport = x`"
+            raise fault("`clusters` is for labels that `transport` carries", self.call.span, fix)
         if self.by and "threshold" in self.options:
             message = "labels that `transport` carries have no confidence to test"
             raise fault(message, self.call.span, "remove `threshold`")
@@ -56,7 +70,7 @@ class SelfTrain(CurriculumTerm):
                 "It is then fixed at the class shares of the rows to which exact optimal transport "
                 f"sends the row, under squared distances in {named(notation, [self.by])}, in the "
                 "domain through which its own was admitted. Rows that no refresh reads keep 0."
-            )
+            ) + _CLUSTERS * self.clusters
         else:
             admitted = " and the row's domain is admitted" * bool(self.along)
             guess = notation.inline(notation.marked(self.name, "given"))
@@ -74,6 +88,7 @@ class SelfTrain(CurriculumTerm):
     def _carried(self, planner: Planner) -> Step:
         words = planner.vocabulary
         parts = f"{self.curriculum(words)}, {words.dims(self.name)}, by={literal(self.by)}"
+        parts += ", clusters=True" * self.clusters
         labels = words.module(f"carried_{self.name}", f"rt.CarriedLabels({parts})")
         carried = planner.call(labels, planner.data(ROW), rank="1")
         predictive = planner.predictive(self.name, planner.blind)

@@ -69,6 +69,7 @@ def test_the_maths_explains_the_curriculum(term):
         (GROUPED, "selftrain(y, during = (0.1, 0.5))", "needs a curriculum"),
         (GROUPED, "selftrain(y, along = x, during = (0.5, 0.1))", "start and end"),
         (GROUPED, "selftrain(y, transport = x, threshold = 0.5)", "no confidence"),
+        (GROUPED, "selftrain(y, clusters = true)", "labels that `transport` carries"),
         (GROUPED, "selftrain(y, along = y)", "not a number that every row has"),
         (GROUPED, "match(y)", "needs a curriculum"),
         ("x → y", "selftrain(y, transport = x)", "this spec has none"),
