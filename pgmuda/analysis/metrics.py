@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from pgmuda.analysis.baseline import baselines
 from pgmuda.analysis.clusters import clusters_in_use
@@ -56,6 +56,7 @@ def measure(trained: Trained, dataset: Dataset, seconds: float) -> dict[str, Any
         "baselines": dict.fromkeys(BASELINES),
         **_flattened(by_label),
         **({"clusters": used} if (used := clusters_in_use(trained, dataset.train)) else {}),
+        **({"path": asdict(model.schema.path)} if model.schema.path else {}),
         "elbo": elbo,
         "elbo_error": error if math.isfinite(error) else None,
         "steps": steps,

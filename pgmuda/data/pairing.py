@@ -3,13 +3,19 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from attrs import evolve
+
 from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Dataset
 from pgmuda.data.load import Request, canonical_name, load
 from pgmuda.errors import CeilingError, DataError
-from pgmuda.graph.layers import find_spec
-from pgmuda.graph.schema import Schema
+from pgmuda.graph.build import build_model
+from pgmuda.graph.layers import find_spec, for_blocks
+from pgmuda.graph.schema import PATH_BLOCKS, PathFinding, Schema
+from pgmuda.graph.scope import Scope
+from pgmuda.graph.settings import SELECTORS
 from pgmuda.objective.spec import Spec, read_slots, read_spec
+from pgmuda.syntax.diagnostics import Faults
 from pgmuda.syntax.source import Source
 
 
@@ -23,6 +29,9 @@ def pair(
     source = spec if isinstance(spec, Source) else find_spec(spec)
     slots = read_slots(source, Schema(canonical_name(request.data)), overrides)
     dataset = load(request, slots, codec)
+    if path := _path(source, dataset, overrides):
+        schema, summary = evolve(dataset.schema, path=path), (*dataset.summary, str(path))
+        dataset = evolve(dataset, schema=schema, summary=summary)
     settled = read_spec(source, dataset.schema, overrides)
     if settled.settings.ceiling and not request.joint:
         raise CeilingError(
@@ -31,6 +40,21 @@ def pair(
         )
     _require_one_value_a_group(settled, dataset)
     return settled, dataset
+
+
+def _path(source: Source, dataset: Dataset, overrides: Mapping[str, object]) -> PathFinding | None:
+    """None unless a `for` block depends on it."""
+    names = {name.value for block in for_blocks(source) for name in block.names}
+    if names.isdisjoint(PATH_BLOCKS.values()):
+        return None
+    model = build_model(source, dataset.schema, overrides, Faults())
+    written = model.train.get("path")
+    if written and (kind := SELECTORS["path"](written.value, Scope(model.values))) != "auto":
+        return PathFinding(kind, "it was asked for, and the data was not tested")
+    # The test imports torch, which other specs can do without until they train.
+    from pgmuda.data.paths import find_path
+
+    return find_path(dataset)
 
 
 def _require_one_value_a_group(spec: Spec, dataset: Dataset) -> None:

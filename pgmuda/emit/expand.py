@@ -39,6 +39,7 @@ def expand(spec: Spec) -> str:
 def _text(spec: Spec, derived: Mapping[str, Factor]) -> str:
     model = spec.model
     sections = [
+        [f"# {model.schema.path}"] if model.schema.path else [],
         [f"model {_title(model.name)}", *_bindings(model.constants, "const ")],
         _Declarations(model).write(),
         [*_block("p", _factors(model, model.p.values())), *_block("q", _guide(model, derived))],

@@ -15,7 +15,7 @@ from pgmuda.graph.layers import override_layer, read_layers
 from pgmuda.graph.model import Factor, Model, Pattern
 from pgmuda.graph.networks import is_image, read_networks
 from pgmuda.graph.powers import check_powers
-from pgmuda.graph.schema import Schema
+from pgmuda.graph.schema import PATH_BLOCKS, Schema
 from pgmuda.graph.scope import Scope, evaluate_constants
 from pgmuda.graph.stacks import check_estimates
 from pgmuda.graph.variables import read_variables, settle_definitions
@@ -94,7 +94,8 @@ def _traits(model: Model) -> set[str]:
     labels = [model.variables[name].type.kind for name in model.labels]
     images = any(is_image(v) for v in model.variables.values() if v.from_data)
     tasks = {"classification" if kind == "class" else "regression" for kind in labels}
-    return {"images" if images else "tables", *tasks}
+    paths = [PATH_BLOCKS[model.schema.path.kind]] if model.schema.path else []
+    return {"images" if images else "tables", *tasks, *paths}
 
 
 def _draft(

@@ -9,7 +9,7 @@ from pgmuda.graph.estimates import ESTIMATES, estimate_kind
 from pgmuda.graph.layers import Layer
 from pgmuda.graph.model import Plate
 from pgmuda.graph.schema import ROLE_BY_NAME
-from pgmuda.graph.settings import OPTIMIZER_OPTIONS, SETTINGS
+from pgmuda.graph.settings import OPTIMIZER_OPTIONS, SELECTORS, SETTINGS
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
 from pgmuda.syntax.names import RESERVED, suggest_name
@@ -122,7 +122,7 @@ class Draft:
     def _override(self, binding: t.Binding) -> None:
         name = binding.name
         constants, nets = self.bindings["const"], self.bindings["net"]
-        settings = [*SETTINGS, *OPTIMIZER_OPTIONS]
+        settings = [*SETTINGS, *OPTIMIZER_OPTIONS, *SELECTORS]
         if name.id in constants:
             self._bind("const", binding)
         elif name.text in nets:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pgmuda.errors import PgmudaError, suggest
-from pgmuda.graph.schema import NAMED_SETS, Schema
+from pgmuda.graph.schema import NAMED_SETS, PATH_BLOCKS, Schema
 from pgmuda.syntax.diagnostics import Faults, SpecError, fault
 from pgmuda.syntax.parser import parse, parse_value
 from pgmuda.syntax.source import Source, Span
@@ -14,7 +14,7 @@ Layer = tuple[Node, ...]
 """Statements that override those of earlier layers by name."""
 
 MAX_EXTENDS = 8
-TRAITS = ("images", "tables", "classification", "regression")
+TRAITS = ("images", "tables", "classification", "regression", *PATH_BLOCKS.values())
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the specs inside the package; a checkout keeps them beside it.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Literal, get_args
 
-from attrs import field, frozen
+from attrs import field, frozen, validators
 
 Kind = Literal["real", "positive", "unit", "binary", "count", "class", "simplex", "sticks"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -19,6 +19,9 @@ NAMED_SETS = (
     *("moons", "arc", "digits"),
     *(f"{source}:{target}" for source in DIGIT_SETS for target in DIGIT_SETS if source != target),
 )
+
+PATH_BLOCKS = {"separate": "separate_path", "touching": "touching_path", "none": "no_path"}
+"""The `for` block that each kind of path selects."""
 
 
 @frozen
@@ -57,6 +60,17 @@ class Stream:
 
 
 @frozen
+class PathFinding:
+    """Whether the domains lie along a path, and whether the classes on it are separate."""
+
+    kind: str = field(validator=validators.in_(PATH_BLOCKS))
+    reason: str
+
+    def __str__(self) -> str:
+        return f"The block `for {PATH_BLOCKS[self.kind]}` applies: {self.reason}."
+
+
+@frozen
 class Schema:
     """What a data set settles in a spec."""
 
@@ -70,6 +84,8 @@ class Schema:
     """Whether the training rows have weights."""
     class_weights: tuple[str, ...] = ()
     """The labels whose classes have weights."""
+    path: PathFinding | None = None
+    """Only looked for where a spec has a `for` block that depends on it."""
 
     @property
     def is_weighted(self) -> bool:

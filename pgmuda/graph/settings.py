@@ -7,6 +7,7 @@ from attrs import frozen
 
 from pgmuda.errors import suggest
 from pgmuda.graph import options as o
+from pgmuda.graph.schema import PATH_BLOCKS
 from pgmuda.graph.scope import Scope
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
@@ -118,6 +119,8 @@ SETTINGS: dict[str, tuple[o.Reader, str]] = {
     "ceiling": (o.flag, "false"),
 }
 """Each setting's reader and default."""
+SELECTORS = {"path": o.choice("auto", *PATH_BLOCKS)}
+"""These only select `for` blocks, so an expanded spec has no need of them."""
 
 
 def read_settings(written: Mapping[str, t.Binding], scope: Scope, faults: Faults) -> Settings:
@@ -129,8 +132,10 @@ def read_settings(written: Mapping[str, t.Binding], scope: Scope, faults: Faults
                 values[key] = SETTINGS[key][0](binding.value, scope)
             elif key in OPTIMIZER_OPTIONS:
                 tuning[key] = OPTIMIZER_OPTIONS[key](binding.value, scope)
+            elif key in SELECTORS:
+                SELECTORS[key](binding.value, scope)
             else:
-                hint = suggest(key, [*SETTINGS, *OPTIMIZER_OPTIONS])
+                hint = suggest(key, [*SETTINGS, *OPTIMIZER_OPTIONS, *SELECTORS])
                 raise fault(f"unknown setting `{key}`", binding.name.span, hint)
     name = values["optimizer"]["name"]
     for key in tuning.keys() - OPTIMIZERS[name].options.keys():

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from pgmuda.graph.layers import TRAITS, for_blocks
-from pgmuda.graph.schema import Schema, Type
+from pgmuda.graph.schema import PATH_BLOCKS, PathFinding, Schema, Type
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.diagnostics import Diagnostic, Faults, SpecError
 from pgmuda.syntax.source import Span
@@ -16,6 +16,7 @@ _STAND_INS = {
     ("images", "regression"): (Type("real", (3, 32, 32)), Type("real", (7,))),
 }
 """An input and a label for each kind of data."""
+_PATHS = {block: PathFinding(kind, "") for kind, block in PATH_BLOCKS.items()}
 
 
 def check_variants(spec: Spec) -> None:
@@ -28,8 +29,8 @@ def check_variants(spec: Spec) -> None:
     for name, spans in places.items():
         certain: set[Diagnostic] | None = None
         for traits, types in _STAND_INS.items():
-            if certain != set() and (name in traits or name not in TRAITS):
-                found = _faults_with(spec, None if name in TRAITS else name, *types)
+            if certain != set() and (name in traits or name in _PATHS or name not in TRAITS):
+                found = _faults_with(spec, name, *types)
                 certain = found if certain is None else certain & found
         # The rest of a spec need not suit every kind of data that has a block.
         faults.extend(
@@ -45,14 +46,14 @@ def _within(inner: Span, outer: Span) -> bool:
     return inner.source == outer.source and start <= (inner.line, inner.column) < end
 
 
-def _faults_with(spec: Spec, name: str | None, input_: Type, label: Type) -> set[Diagnostic]:
+def _faults_with(spec: Spec, name: str, input_: Type, label: Type) -> set[Diagnostic]:
     model = spec.model
     types = dict.fromkeys(model.with_role("input")[:1], input_) | dict.fromkeys(model.labels, label)
     for key in types:
         if (declared := model.variables[key].declared) and declared.shape:
             types[key] = declared
     try:
-        spec.with_schema(Schema(name, types))
+        spec.with_schema(Schema(None if name in TRAITS else name, types, path=_PATHS.get(name)))
     except SpecError as error:
         return set(error.diagnostics)
     return set()

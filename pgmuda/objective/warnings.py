@@ -12,6 +12,7 @@ from pgmuda.graph.layers import read_layers
 from pgmuda.graph.model import Factor, Model, Pattern
 from pgmuda.graph.networks import is_image
 from pgmuda.graph.scope import mentioned
+from pgmuda.graph.stacks import is_fitted
 from pgmuda.objective.maximize import objective_lines
 from pgmuda.objective.predictors import untrained_predictors
 from pgmuda.objective.spec import Spec
@@ -111,7 +112,9 @@ def _blind_predictors(spec: Spec) -> Iterator[Diagnostic]:
     indirect = set(untrained_predictors(model)) - {name for b in bounds for name in b.hide}
     for name in model.labels:
         available = any(name in stream.labels for stream in streams_of(model))
-        blind = name not in seen or name in indirect
+        blind = (name not in seen or name in indirect) and not is_fitted(
+            model.predictor(name).stages
+        )
         if model.maximize and available and name not in scored and blind:
             message = f"{model.predictor(name).side}({name}) makes the predictions"
             message += ", but no term shows it a label"

@@ -13,7 +13,7 @@ from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Dataset, Rows
 from pgmuda.data.load import Request, canonical_name, load
 from pgmuda.errors import DataError
-from pgmuda.graph.schema import Schema, Slot, Stream, Type
+from pgmuda.graph.schema import PathFinding, Schema, Slot, Stream, Type
 from pgmuda.training import data_paths
 from pgmuda.training.folder import FORMAT, MANIFEST, Folder
 
@@ -90,6 +90,7 @@ class Manifest:
                 "streams": [[stream.target, sorted(stream.labels)] for stream in schema.streams],
                 "row_weights": schema.row_weights,
                 "class_weights": schema.class_weights,
+                "path": schema.path and asdict(schema.path),
                 "slots": [asdict(slot) for slot in self.slots],
                 "codec": self.codec.to_json(),
             },
@@ -119,6 +120,7 @@ class Manifest:
                     streams,
                     bool(stored.get("row_weights")),
                     tuple(stored.get("class_weights", ())),
+                    PathFinding(**stored["path"]) if stored.get("path") else None,
                 ),
                 Codec.from_json(stored["codec"]),
                 int(stored["rows"]),

@@ -135,7 +135,13 @@ class Strict(Observer):
 
 @pytest.mark.parametrize(
     ("name", "data", "settings"),
-    [("vdat_plus", "digits", {"width": 2}), ("gmdi_plus", "arc", {}), ("dann", "moons", {})],
+    [
+        ("vdat_plus", "digits", {"width": 2}),
+        ("gmdi_plus", "arc", {"refresh": 1}),
+        ("gmdi_plus", "arc", {"refresh": 1, "path": "touching"}),
+        ("gmdi_plus", "moons", {}),
+        ("dann", "moons", {}),
+    ],
 )
 def test_a_shipped_spec_is_captured_and_its_run_reads_alike_on_the_cpu(
     name, data, settings, tmp_path

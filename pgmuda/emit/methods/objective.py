@@ -8,6 +8,7 @@ from pgmuda.emit.legend import Legend
 from pgmuda.emit.members import Members
 from pgmuda.emit.methods.training import is_all_fitted
 from pgmuda.emit.parts import Display, Equation, Part, paragraph, unnumbered
+from pgmuda.graph.schema import PATH_BLOCKS
 from pgmuda.objective.bound import derive_bound
 from pgmuda.objective.maximize import Weighted
 from pgmuda.objective.notation import Notation
@@ -39,6 +40,9 @@ def objective_parts(spec: Spec, members: Members, legend: Legend) -> Iterator[Pa
     schedules = _schedules(notation, weights)
     others = [*(pair for term in terms for pair in term.definitions(notation)), *schedules]
     groups = [dict.fromkeys(group) for group in (weighted, others) if group]
+    if path := spec.model.schema.path:
+        block = notation.code(f"for {PATH_BLOCKS[path.kind]}")
+        yield f"The model and its objective are those of the block {block}: {path.reason}."
     yield "A run reports" if is_all_fitted(spec) else "Training maximizes"
     objective = Equation(notation.apart(notation.script("J", "J")), "=", total)
     yield Display([objective], ends_with="," if groups else ".")
