@@ -8,9 +8,10 @@ from pgmuda.data.load import Request
 from pgmuda.data.pairing import pair
 from pgmuda.objective.spec import Spec
 from pgmuda.syntax.source import Source
-from pgmuda.training.folder import FORMAT, LATEST, MANIFEST, Folder
+from pgmuda.training.folder import FORMAT, LATEST, MANIFEST, MODEL, Folder
 from pgmuda.training.format1 import as_format_1_derived
 from pgmuda.training.manifest import Manifest
+from pgmuda.training.model_data import EARLIER_SETTINGS
 
 
 def started_run(out: Path | None) -> Folder | None:
@@ -26,9 +27,14 @@ def pair_to_train(
     out: Path | None,
     resume: bool,
 ) -> tuple[Spec, Dataset]:
-    """A run that an earlier release started goes on with its guides and its encoding of then."""
+    """A run that an earlier release started keeps its guides, settings and encoding."""
     folder = started_run(out) if resume else None
-    if folder is None or folder.read_manifest()["format"] == FORMAT:
+    if folder is None:
         return pair(source, request, overrides)
-    spec, dataset = pair(source, request, overrides, Manifest.read(folder).codec)
+    is_present = folder.read_manifest()["format"] == FORMAT
+    stored = folder.read_json(MODEL).get("train", {}) if is_present else {}
+    earlier = {key: value for key, value in EARLIER_SETTINGS.items() if key not in stored}
+    if is_present:
+        return pair(source, request, {**earlier, **overrides})
+    spec, dataset = pair(source, request, {**earlier, **overrides}, Manifest.read(folder).codec)
     return as_format_1_derived(spec), dataset

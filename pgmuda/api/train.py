@@ -111,6 +111,12 @@ def train_on(
             describe(folder, spec, manifest)
             if latest:
                 _mark_latest(folder, observer)
+        for target, source in trainer.reweighted.items():
+            names = dataset.codec.domains
+            observer.tell(
+                f"{names[target]} looks like {names[source]} apart from its labels' shares, so "
+                "training does not pull those towards the source's."
+            )
         trainer.ranks.announce(True)
         _run(trainer, log, folder, observer, board, watches)
         metrics = measure(trained, dataset, log.seconds) | _protocol(request)

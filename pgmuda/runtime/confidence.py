@@ -28,11 +28,14 @@ class Imbalance(nn.Module):
     """
 
     shares: Tensor
+    exempt: Tensor | None
+    """For each row of the data, whether it is left out. None if no row is."""
 
     def __init__(self, classes: int, slack: float = 1, label: str | None = None) -> None:
         super().__init__()
         self.slack, self.label = slack, label
         self.register_buffer("shares", torch.full((classes,), 1 / classes))
+        self.register_buffer("exempt", None, persistent=False)
 
     def review(self, survey: Any) -> None:
         if self.label:
@@ -41,8 +44,16 @@ class Imbalance(nn.Module):
             counts = torch.bincount(labels, minlength=len(self.shares)) + 1
             self.shares.copy_(counts / counts.sum())
 
-    def forward(self, probs: Tensor) -> Tensor:
-        mean = probs.reshape(-1, probs.shape[-1]).mean(0).clamp_min(SMALLEST_SHARE)
+    def forward(self, probs: Tensor, row: Tensor | None = None) -> Tensor:
+        """`row` holds each row's position in the data."""
+        if self.exempt is None or row is None:
+            return self._of_mean(probs.reshape(-1, probs.shape[-1]).mean(0))
+        probs, counted = torch.broadcast_tensors(probs, ~self.exempt[row].unsqueeze(-1))
+        sums, counts = (one.flatten(0, -2).sum(0) for one in (probs * counted, counted))
+        return self._of_mean(torch.where(counts > 0, sums / counts.clamp_min(1), self.shares))
+
+    def _of_mean(self, mean: Tensor) -> Tensor:
+        mean = mean.clamp_min(SMALLEST_SHARE)
         allowed = mean.detach().clamp(self.shares / self.slack, self.shares * self.slack)
         # The KL of measures that need not sum to one.
         return (mean * (mean / allowed).log() - mean + allowed).sum()

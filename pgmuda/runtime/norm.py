@@ -4,7 +4,7 @@ They take channels-last values: batch + (C,), or batch + (H, W, C) for images.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -59,6 +59,9 @@ class BatchNorm(Norm):
     running_mean: Tensor
     running_var: Tensor
     updates: Tensor
+    lender: Tensor | None
+    """For each domain, the one whose statistics it takes. None if each has its own."""
+    is_tied = False
 
     def __init__(self, channels: int, domains: int | None, image: bool) -> None:
         super().__init__()
@@ -70,6 +73,17 @@ class BatchNorm(Norm):
         self.register_buffer("running_mean", torch.zeros(size))
         self.register_buffer("running_var", torch.ones(size))
         self.register_buffer("updates", torch.zeros(size[0], 1))
+        self.register_buffer("lender", None, persistent=False)
+
+    def share(self, sources: Mapping[int, int]) -> None:
+        """Train one gain and offset for all domains, and give some the statistics of a source.
+
+        Each domain still holds its own copy of both, so a trained layer needs no trace of this.
+        """
+        self.is_tied = True
+        if sources:
+            lenders = [sources.get(domain, domain) for domain in range(len(self.updates))]
+            self.lender = torch.tensor(lenders, device=self.updates.device)
 
     def forward(self, values: Tensor, domain: Tensor | None) -> Tensor:
         row_dims = 1 if domain is None else max(domain.dim(), 1)
@@ -88,9 +102,15 @@ class BatchNorm(Norm):
             return self._by_row(values, domain.expand(math.prod(batch[-row_dims:])))
         rows = tuple(map(max, batch[-row_dims:], domain.shape or (1,)))
         values = values.expand(batch[:-row_dims] + rows + event)
-        if domain.shape[-1:] in ((), (1,)) and not self.over_ranks:
+        if domain.shape[-1:] in ((), (1,)) and not self.over_ranks and self.lender is None:
             return self._by_block(values, rows[-1], domain.expand(*rows[:-1], 1).flatten())
         return self._by_row(values, domain.expand(rows).flatten())
+
+    def _affine(self) -> tuple[Tensor, Tensor]:
+        """Tied copies start equal and get equal gradients, so they stay equal."""
+        if not self.is_tied:
+            return self.weight, self.bias
+        return self.weight.mean(0).expand_as(self.weight), self.bias.mean(0).expand_as(self.bias)
 
     def _frozen(self, values: Tensor, domain: Tensor) -> Tensor:
         """The layer as one affine map per domain. A domain never trained on takes the average."""
@@ -110,9 +130,8 @@ class BatchNorm(Norm):
             raise ValueError("batch norm needs two or more rows in training; use layer norm here")
         slices = values.reshape(-1, count, channels)
         owners = domain.repeat(len(slices) // len(domain))
-        normalised, mean, var = normalise_slices(
-            slices, self.weight.index_select(0, owners), self.bias.index_select(0, owners)
-        )
+        weight, bias = (part.index_select(0, owners) for part in self._affine())
+        normalised, mean, var = normalise_slices(slices, weight, bias)
         with torch.no_grad():
             sums = self._sum_by_domain(torch.cat([mean, var, torch.ones_like(var)], -1), owners)
             mean, var, seen = sums.chunk(3, -1)
@@ -129,8 +148,14 @@ class BatchNorm(Norm):
         with torch.no_grad():
             count = sizes * pixels
             self._track(mean.mean(0), var.mean(0) * count / (count - 1).clamp_min(1), count > 1)
-        weight = (self.weight * (var + NORM_EPSILON).rsqrt()).index_select(1, domain).unsqueeze(2)
-        normalised = torch.addcmul(self.bias.index_select(0, domain).unsqueeze(1), centred, weight)
+        if self.lender is not None:
+            # A source may have no rows in this pass.
+            mean = torch.where(count > 1, mean, self.running_mean).index_select(1, self.lender)
+            var = torch.where(count > 1, var, self.running_var).index_select(1, self.lender)
+            centred = rows - mean.index_select(1, domain).unsqueeze(2)
+        gain, bias = self._affine()
+        weight = (gain * (var + NORM_EPSILON).rsqrt()).index_select(1, domain).unsqueeze(2)
+        normalised = torch.addcmul(bias.index_select(0, domain).unsqueeze(1), centred, weight)
         return normalised.to(values.dtype).reshape(values.shape)
 
     def _sum_by_domain(self, rows: Tensor, domain: Tensor) -> Tensor:
@@ -144,6 +169,9 @@ class BatchNorm(Norm):
         rate = self.updates.clamp(1, 1 / self.momentum).reciprocal() * present
         self.running_mean.lerp_(mean, rate)
         self.running_var.lerp_(var, rate)
+        if self.lender is not None:
+            for kept in (self.updates, self.running_mean, self.running_var):
+                kept.copy_(kept.index_select(0, self.lender))
 
 
 def normalise_slices(slices: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:

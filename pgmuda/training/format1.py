@@ -24,9 +24,10 @@ from pgmuda.objective.bound import pattern_name
 from pgmuda.objective.maximize import objective_lines
 from pgmuda.objective.spec import Spec, spec_of
 from pgmuda.syntax.diagnostics import Faults
-from pgmuda.syntax.parser import parse
+from pgmuda.syntax.parser import parse, parse_value
 from pgmuda.syntax.source import Source
-from pgmuda.training.model_data import as_data, from_data
+from pgmuda.syntax.tree import Binding, Name
+from pgmuda.training.model_data import EARLIER_SETTINGS, as_data, from_data
 
 STAGE_DEFAULTS = {
     "linear": {"init": "default"},
@@ -44,6 +45,8 @@ _DERIVED = re.compile(r"^ *# Derived(?: \((.*)\))?:\n((?: *#   .*\n)*)", re.MULT
 def read_spec_of_format_1(source: Source, schema: Schema) -> Spec:
     faults = Faults()
     draft = _draft(source, faults)
+    for name, value in EARLIER_SETTINGS.items():
+        draft.bindings["train"].setdefault(name, Binding(Name(name), parse_value(value)))
     model = written_model(draft, source, schema)
     faults.raise_any()
     derived = {

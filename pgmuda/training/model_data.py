@@ -31,6 +31,9 @@ from pgmuda.training.folder import MODEL
 
 Data = dict[str, Any]
 
+EARLIER_SETTINGS = {"sharing": '"none"'}
+"""What a run did that was stored before a setting existed."""
+
 
 def factor_key(factor: Factor) -> str:
     """What a run calls a factor, in its model, its weights and its probes."""
@@ -79,7 +82,7 @@ def from_data(data: Data, schema: Schema) -> Spec:
         *(_declaration(name, stored) for name, stored in data["variables"].items()),
         _bindings("net", data["networks"].items()),
         t.Maximize(tuple(map(_value, data["maximize"]))),
-        _bindings("train", data["train"].items()),
+        _bindings("train", (EARLIER_SETTINGS | data["train"]).items()),
         _bindings("diagram", data["diagram"].items()),
     )
     draft = Draft(faults).merge([statements])

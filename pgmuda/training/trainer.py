@@ -34,6 +34,7 @@ from pgmuda.training.randomness import (
 )
 from pgmuda.training.ranks import Ranks
 from pgmuda.training.sampler import Sampler, split_by_domain
+from pgmuda.training.sharing import share_between_domains
 from pgmuda.training.store import Store
 from pgmuda.training.tape import NotRepeatable, assumptions
 
@@ -83,6 +84,10 @@ class Trainer:
         """For each phase, what the entries of a step's result are."""
         every = _by_weight(self.store, seed)
         self._surveyed = self.store.tensor(every[_capped(rows.domain[every], seed)])
+        self.reweighted: dict[int, int] = {}
+        """The source of each target that differs from one mainly in its class shares."""
+        if spec.settings.sharing == "auto":
+            self.reweighted = share_between_domains(self.module, self.store, self._surveyed, seed)
         self.captures = (
             learns
             and wants_capture(spec, device)

@@ -97,3 +97,25 @@ def test_misuse_is_explained():
         build_norm("domain", 4, 2, image=False)(torch.randn(3, 4), None)
     with pytest.raises(ValueError, match="two or more rows"):
         build_norm("batch", 4, 2, image=False)(torch.randn(5, 1, 4), None)
+
+
+def test_a_domain_that_borrows_statistics_is_normalised_as_a_row_of_its_source_is():
+    norm = build_norm("domain", 4, 3, image=False).double()
+    norm.share({2: 0})
+    values = torch.randn(3, 6, 4, dtype=torch.float64) + torch.arange(3).view(3, 1, 1)
+    result = norm(values, torch.arange(3).view(3, 1))
+    for domain, lender in enumerate([0, 1, 0]):
+        var, mean = torch.var_mean(values[lender], 0, correction=0)
+        assert_close(result[domain], functional.batch_norm(values[domain], mean, var))
+    settled = functional.batch_norm(values[2], values[0].mean(0), values[0].var(0))
+    # Without its source in the pass, and after training, the running averages stand in.
+    assert_close(norm(values[2:], torch.tensor([[2]]))[0], settled)
+    assert_close(norm.eval()(values[2], torch.tensor([2])), settled)
+
+
+def test_a_tied_gain_is_trained_by_the_rows_of_any_domain():
+    norm = build_norm("domain", 4, 3, image=False)
+    norm.share({})
+    norm(torch.randn(1, 6, 4), torch.tensor([[1]])).exp().sum().backward()
+    for gradient in (norm.weight.grad, norm.bias.grad):
+        assert gradient.all() and torch.equal(gradient, gradient[:1].expand(3, 4))

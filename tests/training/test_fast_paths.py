@@ -72,6 +72,7 @@ q { x → y; x, y → c; x, c, y → z via mlp(8, norm = layer) }
 CASES = {
     "images": (IMAGES, {}),
     "sampled": (IMAGES, {"estimator": "sample"}),
+    "shared": (IMAGES.replace("maximize {", "maximize { -balance(y);"), {"alternate": "none"}),
     "groups": (GROUPS, {"average": 0.9}),
     "gumbel": (VECTORS, {"estimator": "gumbel", "decay": 0.1}),
 }

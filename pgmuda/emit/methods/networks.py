@@ -41,7 +41,7 @@ def network_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
         _encodings(notation),
         *_bounds(spec, notation),
     )
-    yield from paragraph(*_batch_norm(notation))
+    yield from paragraph(*_batch_norm(spec, notation))
     yield from recentering_parts(notation, [f for f in model.factors if f.recentered])
     yield from pool_parts(spec, notation)
     for factor in (factor for factor in model.factors if is_fitted(factor.stages)):
@@ -152,7 +152,7 @@ def _bounds(spec: Spec, notation: Notation) -> Iterator[str]:
         yield "A learned scale, or any other positive parameter, stays above 0.001."
 
 
-def _batch_norm(notation: Notation) -> Iterator[str]:
+def _batch_norm(spec: Spec, notation: Notation) -> Iterator[str]:
     model = notation.model
     if not has_batch_norm(model):
         return
@@ -163,7 +163,9 @@ def _batch_norm(notation: Notation) -> Iterator[str]:
     )
     if model.domain and any(map(is_per_domain, _pipelines(model))):
         domain = named(notation, [model.domain])
-        yield f"Batch norm per {domain} has its own statistics, gain and offset for each domain."
+        own = f"Batch norm per {domain} has its own statistics, gain and offset for each domain"
+        shares = spec.settings.sharing == "auto" and bool(model.labels)
+        yield f"{own}{', but for what training shares between them' * shares}."
         if places := list(_reached_by_norm(notation, model.domain)):
             yield f"That is the only way in which {domain} enters {in_full(places)}."
 

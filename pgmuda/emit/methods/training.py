@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pgmuda.emit.methods.mixtures import mixture_parts
 from pgmuda.emit.methods.networks import has_batch_norm, has_networks
+from pgmuda.emit.methods.sharing import sharing_parts
 from pgmuda.emit.parts import Part, paragraph, unnumbered
 from pgmuda.emit.reach import far_factors, has_params, squashed_factors
 from pgmuda.graph.mixtures import conjugate_mixtures
@@ -54,6 +55,7 @@ def training_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
         )
         return
     yield from paragraph(_batches(spec), *_estimators(spec, notation), _precision(spec))
+    yield from sharing_parts(spec, notation)
     yield from _optimizer(spec, notation)
     yield from _strides(spec, notation)
     mixtures = conjugate_mixtures(spec.model, spec.settings.mixture)

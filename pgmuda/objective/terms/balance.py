@@ -10,7 +10,7 @@ from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.terms.predicted import PredictorTerm
-from pgmuda.objective.vocabulary import arguments
+from pgmuda.objective.vocabulary import ROW, arguments
 
 
 class Balance(PredictorTerm):
@@ -65,5 +65,9 @@ class Balance(PredictorTerm):
         module = words.module(f"imbalance_{self.name}", code)
         probs = planner.on(self.prediction(planner), self.streams)
         note = self.formula(planner.notation)
-        step = planner.call(module, probs, per_row=False, name=f"balance_{self.name}", note=note)
+        tested = self.follows_labels and planner.settings.sharing == "auto"
+        rows = [planner.on(planner.data(ROW), self.streams)] if tested else []
+        step = planner.call(
+            module, probs, *rows, per_row=False, name=f"balance_{self.name}", note=note
+        )
         return self.part(step)
