@@ -107,6 +107,7 @@ def _blind_predictors(spec: Spec) -> Iterator[Diagnostic]:
     model, terms = spec.model, [weighted.term for weighted in spec.objective]
     bounds = [term for term in terms if isinstance(term, Elbo)]
     scored = {term.arguments[0] for term in terms if isinstance(term, LogQ) and term.streams}
+    scored |= {name for name in model.labels if is_fitted(model.predictor(name).stages)}
     seen = {name for b in bounds for s in b.streams for name in s.labels - b.hide}
     # Hiding labels that another bound sees is a deliberate way to train their predictor.
     indirect = set(untrained_predictors(model)) - {name for b in bounds for name in b.hide}

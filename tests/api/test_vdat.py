@@ -10,6 +10,7 @@ from pgmuda.data.pictures import as_pixels
 from pgmuda.data.request import Request
 from pgmuda.objective.spec import load_spec
 from pgmuda.objective.terms import LogQ
+from pgmuda.objective.warnings import find_warnings
 from pgmuda.runtime.norm import BatchNorm
 from pgmuda.syntax.source import Source
 
@@ -42,11 +43,26 @@ def test_four_domains(rng):
 
 def test_a_few_target_labels_undo_a_shift_that_none_can(rng):
     y, domain = rng.integers(2, size=600), np.arange(600) % 2
-    x = rng.normal(np.c_[6 * (y ^ domain), 6 * domain])
-    none, few = (fit(x, y, domain, target="1", target_labels=n) for n in (0, 10))
+    lit = np.repeat(np.eye(2)[y ^ domain], 4, 1)[:, None, :, None]
+    stripes = np.where(domain[:, None], np.arange(8) % 2, 1)[:, None, None]
+    x = as_pixels(lit * stripes * rng.uniform(0.9, 1, (600, 1, 8, 8)))
+    how = {"target": "1", "settings": {"width": 4, "batch": 16}}
+    none, few = (fit(x, y, domain, target_labels=n, **how) for n in (0, 10))
     assert few.metrics["target"] > 90 > none.metrics["target"]
     assert few.dataset().test.rows.target.sum() == 290
     assert "10 labelled target rows" in few.metrics["protocol"]
+
+
+@pytest.mark.parametrize("kind", ["class", "number"])
+def test_a_table_is_predicted_as_adapt_predicts_it(kind, rng):
+    y, domain = rng.integers(2, size=160), np.arange(160) % 2
+    x = rng.normal(np.c_[3 * y, y + 9 * domain, y])
+    request = as_request(x, y, domain, target="1", types={"label": kind})
+    ours, theirs = (
+        train(spec, request, {"steps": 2}, save=False) for spec in ("vdat_plus", "adapt")
+    )
+    assert ours.metrics["scores"]["target"] == pytest.approx(theirs.metrics["scores"]["target"])
+    assert not find_warnings(ours.trained.spec)
 
 
 def test_vdat_is_the_thesiss_objective():
