@@ -54,7 +54,7 @@ class Settings:
     average: float
     refresh: int
     sharing: str
-    """With `auto`, domains share what the data lets them: see `training/sharing.py`."""
+    """Unless `none`, a target like a source shares its batch norm. `auto` ties all gains."""
     mixture: str
     standardize: str
     precision: str
@@ -112,7 +112,7 @@ SETTINGS: dict[str, tuple[o.Reader, str]] = {
     "kl": (o.choice("exact", "sampled"), "exact"),
     "average": (o.number(0, 0.999999), "0"),
     "refresh": (o.whole(), "100"),
-    "sharing": (o.choice("auto", "none"), "auto"),
+    "sharing": (o.choice("auto", "alike", "none"), "auto"),
     "mixture": (o.choice("auto", "conjugate", "gradient"), "auto"),
     "standardize": (_SWITCH, "auto"),
     "precision": (o.choice("auto", "fp32", "bf16"), "auto"),

@@ -61,7 +61,8 @@ class BatchNorm(Norm):
     updates: Tensor
     lender: Tensor | None
     """For each domain, the one whose statistics it takes. None if each has its own."""
-    is_tied = False
+    tied: Tensor | None
+    """Domains with equal entries have one gain and offset. None if each has its own."""
 
     def __init__(self, channels: int, domains: int | None, image: bool) -> None:
         super().__init__()
@@ -74,16 +75,18 @@ class BatchNorm(Norm):
         self.register_buffer("running_var", torch.ones(size))
         self.register_buffer("updates", torch.zeros(size[0], 1))
         self.register_buffer("lender", None, persistent=False)
+        self.register_buffer("tied", None, persistent=False)
 
-    def share(self, sources: Mapping[int, int]) -> None:
-        """Train one gain and offset for all domains, and give some the statistics of a source.
+    def share(self, sources: Mapping[int, int], all_gains: bool = False) -> None:
+        """Give some domains the statistics, gain and offset of a source.
 
-        Each domain still holds its own copy of both, so a trained layer needs no trace of this.
+        With `all_gains`, every domain has the same gain and offset. Each still holds its own copy
+        of what it shares, so a trained layer needs no trace of this.
         """
-        self.is_tied = True
-        if sources:
-            lenders = [sources.get(domain, domain) for domain in range(len(self.updates))]
-            self.lender = torch.tensor(lenders, device=self.updates.device)
+        lenders = [sources.get(domain, domain) for domain in range(len(self.updates))]
+        lender = torch.tensor(lenders, device=self.updates.device)
+        self.lender = lender if sources else None
+        self.tied = torch.zeros_like(lender) if all_gains else self.lender
 
     def forward(self, values: Tensor, domain: Tensor | None) -> Tensor:
         row_dims = 1 if domain is None else max(domain.dim(), 1)
@@ -108,9 +111,12 @@ class BatchNorm(Norm):
 
     def _affine(self) -> tuple[Tensor, Tensor]:
         """Tied copies start equal and get equal gradients, so they stay equal."""
-        if not self.is_tied:
+        if self.tied is None:
             return self.weight, self.bias
-        return self.weight.mean(0).expand_as(self.weight), self.bias.mean(0).expand_as(self.bias)
+        own = torch.stack([self.weight, self.bias, torch.ones_like(self.bias)], 1)
+        sums = torch.zeros_like(own).index_add(0, self.tied, own).index_select(0, self.tied)
+        weight, bias, count = sums.unbind(1)
+        return weight / count, bias / count
 
     def _frozen(self, values: Tensor, domain: Tensor) -> Tensor:
         """The layer as one affine map per domain. A domain never trained on takes the average."""

@@ -1,4 +1,4 @@
-"""What `sharing = auto` does: ties a predictor's batch norms, and frees rows from `balance`."""
+"""What `sharing` does: ties a predictor's batch norms, and frees rows from `balance`."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,9 @@ from pgmuda.training.likeness import reweighted_sources
 from pgmuda.training.store import Store
 
 
-def share_between_domains(module: Module, store: Store, index: Tensor, seed: int) -> dict[int, int]:
+def share_between_domains(
+    module: Module, store: Store, index: Tensor, seed: int, all_gains: bool
+) -> dict[int, int]:
     """Returns the source of each target that was found to be a reweighting of one.
 
     It depends only on the data and the seed, so a checkpoint need not hold it.
@@ -22,7 +24,7 @@ def share_between_domains(module: Module, store: Store, index: Tensor, seed: int
         return {}
     sources = reweighted_sources(store, index.cpu().numpy(), seed)
     for norm in norms:
-        norm.share(sources)
+        norm.share(sources, all_gains)
     if sources:
         exempt = torch.isin(store.domain, store.domain.new_tensor(list(sources)))
         for balance in balances:

@@ -86,8 +86,10 @@ class Trainer:
         self._surveyed = self.store.tensor(every[_capped(rows.domain[every], seed)])
         self.reweighted: dict[int, int] = {}
         """The source of each target that differs from one mainly in its class shares."""
-        if spec.settings.sharing == "auto":
-            self.reweighted = share_between_domains(self.module, self.store, self._surveyed, seed)
+        if spec.settings.sharing != "none":
+            self.reweighted = share_between_domains(
+                self.module, self.store, self._surveyed, seed, spec.settings.sharing == "auto"
+            )
         self.captures = (
             learns
             and wants_capture(spec, device)

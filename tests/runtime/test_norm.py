@@ -113,9 +113,11 @@ def test_a_domain_that_borrows_statistics_is_normalised_as_a_row_of_its_source_i
     assert_close(norm.eval()(values[2], torch.tensor([2])), settled)
 
 
-def test_a_tied_gain_is_trained_by_the_rows_of_any_domain():
+@pytest.mark.parametrize(("all_gains", "trained"), [(True, [1, 1, 1]), (False, [1, 0, 1])])
+def test_a_tied_gain_is_trained_by_the_rows_of_any_domain_that_has_it(all_gains, trained):
     norm = build_norm("domain", 4, 3, image=False)
-    norm.share({})
-    norm(torch.randn(1, 6, 4), torch.tensor([[1]])).exp().sum().backward()
+    norm.share({2: 0}, all_gains)
+    norm(torch.randn(1, 6, 4), torch.tensor([[0]])).exp().sum().backward()
     for gradient in (norm.weight.grad, norm.bias.grad):
-        assert gradient.all() and torch.equal(gradient, gradient[:1].expand(3, 4))
+        assert gradient[0].all()
+        assert torch.equal(gradient, torch.tensor(trained).unsqueeze(1) * gradient[0])

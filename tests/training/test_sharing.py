@@ -79,7 +79,9 @@ def test_a_target_with_only_large_numbers_is_a_reweighting():
     assert trainer.reweighted
 
 
-@pytest.mark.parametrize(("sharing", "least", "most"), [("auto", 85, 100), ("none", 0, 70)])
+@pytest.mark.parametrize(
+    ("sharing", "least", "most"), [("auto", 85, 100), ("alike", 85, 100), ("none", 0, 70)]
+)
 def test_a_target_with_two_of_ten_classes(sharing, least, most):
     x, y, domain = digits(t=("same", [3, 8]))
     settings = f"train {{ batch = 32; lr = 0.02; sharing = {sharing} }}"
@@ -109,6 +111,10 @@ def test_balance_leaves_out_exempt_rows():
     torch.testing.assert_close(imbalance(probs, row), expected)
     nothing = imbalance(probs[:1], row[:1])
     assert nothing == 0 and not torch.autograd.grad(nothing, probs)[0].any()
+
+
+def test_the_maths_says_whose_gains_are_tied():
+    assert prose(NORMED) != prose(NORMED + "train { sharing = alike }")
 
 
 @pytest.mark.parametrize("text", [NORMED, "domain d; x → y\nmaximize { log q(y); - balance(y) }\n"])

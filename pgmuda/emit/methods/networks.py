@@ -164,7 +164,7 @@ def _batch_norm(spec: Spec, notation: Notation) -> Iterator[str]:
     if model.domain and any(map(is_per_domain, _pipelines(model))):
         domain = named(notation, [model.domain])
         own = f"Batch norm per {domain} has its own statistics, gain and offset for each domain"
-        shares = spec.settings.sharing == "auto" and bool(model.labels)
+        shares = spec.settings.sharing != "none" and bool(model.labels)
         yield f"{own}{', but for what training shares between them' * shares}."
         if places := list(_reached_by_norm(notation, model.domain)):
             yield f"That is the only way in which {domain} enters {in_full(places)}."

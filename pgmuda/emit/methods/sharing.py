@@ -1,4 +1,4 @@
-"""What domains share under `sharing = auto`. `training/likeness.py` computes the test."""
+"""What domains share under the setting `sharing`. `training/likeness.py` computes the test."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ def sharing_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
     terms = (line.term for line in spec.objective if line.term.streams)
     balanced = any(isinstance(term, Balance) and term.follows_labels for term in terms)
     normed = model.normalizes_per_domain
-    if spec.settings.sharing != "auto" or not model.labels or not (normed or balanced):
+    if spec.settings.sharing == "none" or not model.labels or not (normed or balanced):
         return
     label = named(notation, model.labels[:1])
     is_class = model.variables[model.labels[0]].type.kind == "class"
@@ -33,8 +33,9 @@ def sharing_parts(spec: Spec, notation: Notation) -> Iterator[Part]:
         "the term is 0 if no row is left." * balanced,
     )
     if normed:
+        who = "all domains" if spec.settings.sharing == "auto" else "it and its source"
         yield from paragraph(
             "Where a prediction passes through batch norm per domain, such a target takes its "
             "source's statistics: those of the same pass, or else their running averages. There, "
-            "all domains also share one gain and one offset, which are the means of their own."
+            f"{who} also share one gain and one offset, which are the means of their own."
         )

@@ -65,7 +65,7 @@ class Balance(PredictorTerm):
         module = words.module(f"imbalance_{self.name}", code)
         probs = planner.on(self.prediction(planner), self.streams)
         note = self.formula(planner.notation)
-        tested = self.follows_labels and planner.settings.sharing == "auto"
+        tested = self.follows_labels and planner.settings.sharing != "none"
         rows = [planner.on(planner.data(ROW), self.streams)] if tested else []
         step = planner.call(
             module, probs, *rows, per_row=False, name=f"balance_{self.name}", note=note
