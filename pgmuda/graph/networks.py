@@ -171,6 +171,10 @@ def is_data_vector(variable: Variable) -> bool:
     return always and variable.type.kind == "real" and len(variable.type.shape or (1,)) == 1
 
 
+def is_always_given(variable: Variable) -> bool:
+    return variable.role in ("input", "observed", "domain")
+
+
 def can_recenter(inputs: Sequence[Variable]) -> bool:
     data = any(is_data_vector(variable) or is_image(variable) for variable in inputs)
     return data and any(variable.role == "domain" for variable in inputs)
@@ -186,7 +190,10 @@ def default_network(inputs: Sequence[Variable], output: Variable) -> str:
         return "deconv(64, 32, 16)"
     widest = max(v.type.size for v in (*inputs, output))
     width = 64 if widest <= 128 else 128
-    return f"{recenter}mlp({width}, {width}, skip = true)"
+    # Under the strong prior that a number's predictor has, a smooth activation underfits.
+    is_number = output.role == "label" and output.type.kind == "real"
+    act = ", act = relu" * (is_number and all(map(is_always_given, inputs)))
+    return f"{recenter}mlp({width}, {width}, skip = true{act})"
 
 
 def _norm(expr: t.Expr, scope: Scope) -> str | None:

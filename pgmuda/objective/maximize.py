@@ -8,11 +8,16 @@ from pgmuda.graph import options as o
 from pgmuda.graph.model import Model
 from pgmuda.graph.networks import is_image
 from pgmuda.graph.scope import Scope
-from pgmuda.objective.predictors import untrained_given_others, untrained_predictors
+from pgmuda.objective.predictors import (
+    can_be_linear_model,
+    untrained_given_others,
+    untrained_predictors,
+)
 from pgmuda.objective.terms import TERMS, Term
 from pgmuda.objective.weights import ONE, SCHEDULES, read_weight, times
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
+from pgmuda.syntax.parser import parse_value
 
 
 @frozen
@@ -45,30 +50,41 @@ def read_objective(model: Model, faults: Faults) -> tuple[Weighted, ...]:
     return tuple(found)
 
 
-def objective_lines(model: Model, given_others: bool = True) -> list[t.Expr]:
-    """Without `given_others`, the default trains only the predictors that read no label."""
+def objective_lines(model: Model, of_format_1: bool = False) -> list[t.Expr]:
+    """Format 1's default trained only the predictors that read no label, and had no `linear`."""
     lines: list[t.Expr] = []
     for line in model.maximize or (t.Inherited(),):
-        lines += _default(model, given_others) if isinstance(line, t.Inherited) else [line]
+        lines += _default(model, of_format_1) if isinstance(line, t.Inherited) else [line]
     return lines
 
 
-def _default(model: Model, given_others: bool) -> list[t.Expr]:
+def _default(model: Model, of_format_1: bool) -> list[t.Expr]:
     # The bound's pull on a predictor grows with the size of the inputs, so the label's must too.
     size = sum(model.variables[n].type.size for n in model.with_role("input"))
     weight = t.Number(max(200, min(size, 1000)))
     images = any(is_image(model.variables[name]) for name in model.with_role("input"))
     lines: list[t.Expr] = [t.Name("elbo")]
     alone = ((name, ()) for name in untrained_predictors(model))
-    for name, others in (*alone, *(untrained_given_others(model) if given_others else ())):
-        # A learned scale sharpens as the fit improves, so a number needs the stronger prior.
-        precision = t.Number(7 if model.variables[name].type.kind == "class" else 25)
-        prior = () if images else (t.Binding(t.Name("prior"), precision),)
+    for name, others in (*alone, *(() if of_format_1 else untrained_given_others(model))):
+        predictor = model.predictor(name, frozenset(model.labels).difference(others))
+        linear = not of_format_1 and can_be_linear_model(model, predictor)
+        prior = [] if images else _prior(model.variables[name].type.kind == "class", linear)
         names = tuple(map(t.Name, others))
         listed = names[0] if len(names) == 1 else t.Items(names)
         given = (t.Binding(t.Name("given"), listed),) if names else ()
         lines.append(times(weight, t.Call(t.Name("log q"), (t.Name(name),), (*given, *prior))))
     return lines
+
+
+def _prior(is_class: bool, linear: bool) -> list[t.Binding]:
+    # A learned scale sharpens as the fit improves, so a number needs the stronger prior.
+    options = {"prior": "7" if is_class else "25"}
+    if linear and is_class:
+        # Beside a line that already fits, a full prior would silence smooth layers at once.
+        options = {"prior": "7 * ramp(0, 0.2)", "linear": "0.1"}
+    elif linear:
+        options |= {"linear": "1"}
+    return [t.Binding(t.Name(key), parse_value(text)) for key, text in options.items()]
 
 
 def _split(expr: t.Expr, scope: Scope) -> Iterator[tuple[int, t.Expr, t.Call]]:

@@ -2,7 +2,10 @@
 
 from collections.abc import Container
 
-from pgmuda.graph.model import Factor, Model, Pattern
+from pgmuda.graph.model import Factor, Model, Pattern, Stage
+from pgmuda.graph.networks import is_always_given, is_image
+
+LINEAR_FAMILIES = (("Categorical", ("logits",)), ("Normal", ("loc", "scale")))
 
 
 def untrained_predictors(model: Model) -> list[str]:
@@ -42,6 +45,30 @@ def untrained_factors(
                 seen.add(name)
                 factors.append(model.predictor(name, pattern.hidden))
     return [factor for factor in factors if factor.side == "q" and factor.key not in trained]
+
+
+def has_direct_path(factor: Factor) -> bool:
+    """Whether the last layer of its network reads the inputs themselves."""
+    body = hidden_stages(factor)
+    skips = len(body) == 1 and body[0].name == "mlp" and bool(body[0].options.get("skip"))
+    return bool(factor.stages) and (skips or not body)
+
+
+def hidden_stages(factor: Factor) -> list[Stage]:
+    return [stage for stage in factor.stages if stage.name != "linear" or stage.arguments]
+
+
+def can_be_linear_model(model: Model, factor: Factor) -> bool:
+    """Whether a logistic or ridge regression of a label on the data is one of its settings."""
+    parents = [model.variables[name] for name in factor.parents]
+    return (
+        model.variables[factor.child].role == "label"
+        and (factor.family.name, factor.learned) in LINEAR_FAMILIES
+        and all(is_always_given(parent) and not is_image(parent) for parent in parents)
+        and not factor.pool
+        and all(stage.options.get("norm") in (None, "layer") for stage in factor.stages)
+        and has_direct_path(factor)
+    )
 
 
 def _keys(pattern: Pattern) -> set[object]:

@@ -113,12 +113,21 @@ class Vocabulary:
         self.modules: dict[str, str] = {}
         """What the constructor assigns to each attribute."""
         self._methods: dict[object, str] = {}
+        self._by_hint: dict[str, list[str]] = {}
 
     def module(self, hint: str, code: str) -> str:
         """Add a submodule or a buffer, and give its name on `self`."""
         name = self.members.fresh(hint)
         self.modules[name] = code
+        self._by_hint.setdefault(hint, []).append(f"self.{name}")
         return f"self.{name}"
+
+    def parts(self, factor: Factor, part: str) -> list[str]:
+        """The submodules that a factor's method added as this part, such as `net`.
+
+        A node's may have taken the plain name, but then comes first.
+        """
+        return self._by_hint.get(f"{self.method(factor)}_{part}", [])
 
     def method(self, what: Factor | str) -> str:
         """The method of a factor, or of a deterministic node."""

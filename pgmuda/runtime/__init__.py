@@ -49,6 +49,7 @@ from pgmuda.runtime.functions import (
     steady_at_zero,
 )
 from pgmuda.runtime.given_rows import fit_stacks
+from pgmuda.runtime.linear_prior import LinearPrior
 from pgmuda.runtime.mixture import Memberships, Mixture
 from pgmuda.runtime.network import Network
 from pgmuda.runtime.objective import fade, ramp, rise, scale_gradient, weighted_sum

@@ -1,134 +1,131 @@
-"""Takes out of a variable the part of each domain's offset and scale that its instruments add.
+"""Centres a variable on the source, and takes out what a domain's instruments add to it.
 
-A domain's mean can move for two reasons. Its population may differ, which moves the mean along
-the directions in which rows already vary together, and should change the predictions. Or its
-columns may be measured differently, which moves each on its own, and should not. Empirical Bayes
-splits the shift between the two, and training learns how far to act on that.
+A domain's mean can move because its population differs, which should change the predictions, or
+because its columns are measured differently, which should not. Leaving a move in is never worse
+than not adapting, so it is taken out only on evidence: that of `likeness`, or of `instruments`.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pgmuda.runtime.summaries import group_means
+from pgmuda.runtime.fitted import Array, as_array
+from pgmuda.runtime.instruments import Prototypes, Trends
+from pgmuda.runtime.likeness import Likeness
+from pgmuda.runtime.weighted import as_weighted, relative
 
-SAMPLED_VALUES = 4_000_000
-"""The covariance is estimated from at most this many values."""
-DOUBT = 4.0
-"""The log prior odds against instruments. Where columns are independent the two reasons look
-alike, and leaving a shift in can never do worse than not adapting."""
+RECENTER_ROWS = (30, 2000)
+"""A domain with fewer rows says too little of itself, and no more than these are read."""
+POOLED_SOURCES = 16
 
 
 class Recenter(nn.Module):
     """`recenter(value, domain)` for vectors. `reads` names the variable in a survey."""
 
-    moments: Tensor
-    reference: Tensor
-    axes: Tensor
-    variances: Tensor
+    table: Tensor
+    centre: Tensor
 
-    def __init__(self, reads: str, size: int, domains: int, rank: int = 64) -> None:
+    def __init__(self, reads: str, size: int, domains: int) -> None:
         super().__init__()
         self.reads, self.domains = reads, domains
-        self.trust = nn.Parameter(torch.zeros(()))
-        # For each domain: its mean, its instruments' offset and log scale, and if it is one of
-        # several sources.
-        self.register_buffer("moments", torch.zeros(domains, 4, size))
-        self.register_buffer("reference", torch.zeros(2, size))
-        self.register_buffer("axes", torch.zeros(size, min(size, rank)))
-        self.register_buffer("variances", torch.zeros(min(size, rank) + 1))
+        self.register_buffer("centre", torch.zeros(size))
+        # For each domain: each column's factor, and then what is added to each.
+        self.register_buffer("table", torch.tensor([1.0] * size + [0] * size).repeat(domains, 1))
+        self.likeness, self.prototypes, self.trends = Likeness(), Prototypes(), Trends()
         self.extension: Tensor | None = None
+        self.register_load_state_dict_pre_hook(tabulate_moments)
 
     def forward(self, value: Tensor, domain: Tensor) -> Tensor:
-        moments = self.moments if self.extension is None else self.extension
-        mean, offset, log_scale, labelled = moments.unbind(1)
-        # At −1 nothing is taken out, at 0 the instruments' part, and at 1 the whole shift.
-        trust = (self.trust * 3).tanh()
-        # Only labels can tell: the bound alone would always prefer to make the domains alike.
-        trust = torch.lerp(trust.detach(), trust, labelled)
-        less, more = trust.clamp_max(0), trust - trust.clamp_max(0)
-        removed = offset * (1 + less) + (mean - self.reference[0] - offset) * more
-        gain = (-(1 + less) * log_scale).exp()
-        table = torch.cat([gain, mean * (1 - gain) - removed], 1)
-        gain, shift = nn.functional.embedding(domain, table).chunk(2, -1)
-        return torch.addcmul(shift, value, gain)
+        table = self.table if self.extension is None else self.extension
+        factor, added = nn.functional.embedding(domain, table).chunk(2, -1)
+        return torch.addcmul(added, value, factor)
 
     def review(self, survey: Any) -> None:
         """The data does not change, so once is enough."""
         if survey.progress > 0:
             return
-        rows, group = survey[self.reads].double(), survey.group
-        counts, means, variances = domain_moments(rows, group, self.domains)
-        source = torch.zeros_like(counts).index_add_(0, group, (~survey.target).to(counts.dtype))
-        share = source / source.sum() if source.any() else counts / counts.sum()
-        self.reference.copy_(
-            torch.stack([share @ means, (share @ variances).sqrt().clamp_min(0.1)])
-        )
-        keep = torch.nonzero(~survey.target if source.any() else group >= 0).flatten()
-        keep = keep[:: 1 + keep.numel() * rows.shape[1] // SAMPLED_VALUES]
-        within = (rows[keep] - means[group[keep]]) / self.reference[1] / len(keep) ** 0.5
-        _, spreads, axes = torch.linalg.svd(within, full_matrices=False)
-        found = min(len(spreads), self.axes.shape[1])
-        self.axes[:, :found] = axes[:found].T
-        self.variances[:found] = spreads[:found].square()
-        self.variances[-1] = spreads[found:].square().sum() / max(1, rows.shape[1] - found)
-        self.moments.copy_(self._split(counts, means, variances))
-        self.moments[:, 3] = ((source > 0) & (share < 1)).unsqueeze(1)
+        survey = survey.whole()
+        target, group = as_array(survey.target), as_array(survey.group)
+        in_source = ~target | target.all()
+        members, sources = places_by_group(group, self.domains), set(group[in_source].tolist())
+        source = sample_of(survey, in_source, 5 * RECENTER_ROWS[1])
+        self.centre.copy_(source[self.reads].mean(0))
+        largest = sorted(sources, key=lambda domain: -len(members[domain]))[:POOLED_SOURCES]
+        pooled = [self._rows(survey, members[domain]) for domain in largest]
+        if pooled := [rows for rows in pooled if len(rows) >= RECENTER_ROWS[0]]:
+            self.likeness.fit(pooled)
+        for domain in sources:
+            self.table[domain] = self._entry(survey, members[domain], (), domain in largest)
+        self._fit_source(source, self._rows(survey, group >= 0))
+        for domain in set(range(self.domains)) - sources:
+            self.table[domain] = self._entry(survey, members[domain], self._models)
 
     def extend(self, survey: Any) -> None:
         """Add the domains that training never saw, each from its own rows."""
-        count = max(self.domains, int(survey.group.max()) + 1)
-        new = self._split(*domain_moments(survey[self.reads].double(), survey.group, count))
-        self.extension = torch.cat([self.moments, new[self.domains :].to(self.moments)])
+        members = places_by_group(as_array(survey.group))[self.domains :]
+        entries = (self._entry(survey, places, self._models) for places in members)
+        self.extension = torch.vstack([self.table, *entries])
 
-    def _split(self, counts: Tensor, means: Tensor, variances: Tensor) -> Tensor:
-        (centre, spread), axes = self.reference.double(), self.axes.double()
-        eigen, size = self.variances.double(), len(centre)
-        counts = counts.clamp_min(1).unsqueeze(1)
-        shift = (means - centre) / spread
-        along = shift @ axes
-        rest = shift - along @ axes.T
-        squares = torch.cat([along.square(), rest.square().sum(1, keepdim=True)], 1)
-        repeats = torch.ones_like(eigen)
-        repeats[-1] = size - axes.shape[1]
-        ratio = ((variances + 0.01 * spread**2) / (1.01 * spread**2)).log() / 2
-        # Instruments that rescale most columns probably offset them too. But in a population,
-        # spreads follow the means of skewed columns, so such a pattern is no sign of instruments.
-        many = ratio.abs().median(1, keepdim=True).values > 0.05 + counts.rsqrt()
-        follows = nn.functional.cosine_similarity(ratio, shift).unsqueeze(1) > 0.5
-        doubt = DOUBT * torch.where(many, follows.double() - 1, 1)
-        share = instrument_share(squares, repeats, eigen, counts, doubt)
-        offset = (along * share[:, :-1]) @ axes.T + rest * share[:, -1:]
-        trusted = (share * repeats).sum(1, keepdim=True) / size
-        log_scale = ratio * trusted * many
-        return torch.stack([means, offset * spread, log_scale, torch.zeros_like(means)], 1)
+    @property
+    def _models(self) -> list[Prototypes | Trends]:
+        return [model for model in (self.prototypes, self.trends) if len(model.movable)]
+
+    def _fit_source(self, source: Any, everyone: Array) -> None:
+        """Targets are compared with the sources as the network will see them."""
+        rows = as_array(self(source[self.reads], source.group) + self.centre).astype(float)
+        binary = ((everyone == everyone.min(0)) | (everyone == everyone.max(0))).all(0)
+        classes = source.classes()
+        labels = np.zeros(len(rows), dtype=int) if classes is None else as_array(classes)
+        if (known := labels >= 0).sum() >= RECENTER_ROWS[0]:
+            model = self.trends if classes is None else self.prototypes
+            model.fit(rows[known], labels[known], binary, seed=0)
+
+    def _entry(
+        self,
+        survey: Any,
+        places: Array,
+        models: Sequence[Prototypes | Trends],
+        is_pooled: bool = False,
+    ) -> Tensor:
+        """A domain's row of the table. The first test that blames instruments decides."""
+        found = None
+        if len(places) >= RECENTER_ROWS[0]:
+            rows = self._rows(survey, places)
+            blamed = (one for model in models if (one := model.correction(rows)).chance > 0.5)
+            found = self.likeness.correction(rows, is_pooled) or next(blamed, None)
+        offset, gain = (found.offset, found.gain) if found else (0, np.ones(len(self.centre)))
+        entry = np.concatenate([1 / gain, -offset / gain - as_array(self.centre)])
+        return torch.tensor(entry).to(self.table)
+
+    def _rows(self, survey: Any, places: Array) -> Array:
+        return as_array(sample_of(survey, places)[self.reads]).astype(float)
 
 
-def domain_moments(rows: Tensor, group: Tensor, domains: int) -> tuple[Tensor, Tensor, Tensor]:
-    counts = torch.bincount(group, minlength=domains).to(rows.dtype)
-    means = group_means(rows, group, counts.clamp_min(1))
-    return counts, means, group_means((rows - means[group]).square(), group, counts.clamp_min(1))
+def places_by_group(group: Array, groups: int = 0) -> list[Array]:
+    return np.split(
+        group.argsort(kind="stable"), np.bincount(group, minlength=groups).cumsum()[:-1]
+    )
 
 
-def instrument_share(
-    squares: Tensor, repeats: Tensor, eigen: Tensor, counts: Tensor, doubt: Tensor
-) -> Tensor:
-    """The posterior share of each domain's shift, along each axis, that instruments explain.
+def sample_of(survey: Any, places: Array, most: int = RECENTER_ROWS[1]) -> Any:
+    """A survey of some of these rows, shuffled, and each as often as its own weight asks."""
+    places = np.flatnonzero(places) if places.dtype == bool else places
+    places = np.random.default_rng(0).permutation(places)[:most]
+    return survey.take(places[as_weighted(relative(survey.take(places).weights(by_class=False)))])
 
-    Along an axis of variance λ, the shift has variance a λ² from the population, b from the
-    instruments, and λ / n from sampling. The prior on a and b is flat in their logarithms.
-    """
-    levels = torch.logspace(-5, 4, 19, dtype=eigen.dtype, device=eigen.device)
-    population, instrument = torch.cartesian_prod(levels, levels).T.unsqueeze(-1)
-    # Variances near 1 differ by chance, or by the selection itself, and tell nothing.
-    reach = ((eigen / 0.5).clamp_max(1) * (eigen / 1.5).clamp_min(1)).square()
-    shares = []
-    for own, count, against in zip(
-        squares.split(64), counts.split(64), doubt.split(64), strict=True
-    ):
-        total = population * reach + instrument + (eigen / count).unsqueeze(1)
-        fit = -(repeats * total.log() + own.unsqueeze(1) / total).sum(-1, keepdim=True) / 2
-        fit = fit - against.unsqueeze(1) * (instrument / (instrument + population))
-        shares.append((fit.softmax(1) * instrument / total).sum(1))
-    return torch.cat(shares)
+
+def tabulate_moments(module: Recenter, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Runs up to 0.2.0 stored each domain's moments, and how far training came to trust them."""
+    if prefix + "moments" not in state:
+        return
+    names = ("moments", "reference", "trust", "axes", "variances")
+    moments, reference, trust, *_unused = (state.pop(prefix + name) for name in names)
+    (mean, offset, log_scale), trust = moments.unbind(1)[:3], (3 * trust).tanh()
+    part = 1 + trust.clamp_max(0)
+    removed = part * offset + trust.clamp_min(0) * (mean - reference[0] - offset)
+    factor = (-part * log_scale).exp()
+    state.update(module.state_dict(prefix=prefix))
+    state[prefix + "table"] = torch.cat([factor, mean * (1 - factor) - removed], 1)

@@ -10,12 +10,14 @@ from pgmuda.runtime.network import Network
 from pgmuda.runtime.stage import Block
 
 
-def log_prior(network: Network, precision: float) -> Tensor:
-    """Up to a constant. Weights that lead straight from the inputs have precision 1."""
+def log_prior(
+    network: Network, precision: Tensor | float, rows: Tensor | float = 1, direct: float = 1
+) -> Tensor:
+    """A row's share, up to a constant. `direct` is the precision of the input-to-output weights."""
     squares = [p.square().sum() for p in network.parameters() if p.dim() > 1]
     total = precision * torch.stack(squares).sum()
     *body, head = cast(list[Block], network.blocks)
     if isinstance(head, LinearHead) and (not body or (len(body) == 1 and body[0].muted)):
         hidden = sum(shape[0] for shape in body[0].shapes[: body[0].muted]) if body else 0
-        total = total + (1 - precision) * head.linear.weight[:, hidden:].square().sum()
-    return total / -2
+        total = total + (direct - precision) * head.linear.weight[:, hidden:].square().sum()
+    return total / -2 / rows

@@ -15,6 +15,7 @@ from pgmuda.syntax.source import MAX_CHARACTERS, NOWHERE, Source
 from pgmuda.syntax.tree import Expr, Node
 
 MAX_SYNTAX_FAULTS = 10
+DEFAULT_ORIGIN = "<default>"
 
 
 @cache
@@ -54,7 +55,7 @@ def parse(source: Source) -> tuple[Node, ...]:
 
 
 @lru_cache(maxsize=256)
-def parse_value(text: str, origin: str = "<default>") -> Expr:
+def parse_value(text: str, origin: str = DEFAULT_ORIGIN) -> Expr:
     """One expression, as `--set` and the defaults give them."""
     return _parse(text, Source(origin, text), "value")
 

@@ -24,10 +24,10 @@ from pgmuda.objective.bound import pattern_name
 from pgmuda.objective.maximize import objective_lines
 from pgmuda.objective.spec import Spec, spec_of
 from pgmuda.syntax.diagnostics import Faults
-from pgmuda.syntax.parser import parse, parse_value
+from pgmuda.syntax.parser import DEFAULT_ORIGIN, parse, parse_value
 from pgmuda.syntax.source import Source
 from pgmuda.syntax.tree import Binding, Name
-from pgmuda.training.model_data import EARLIER_SETTINGS, as_data, from_data
+from pgmuda.training.model_data import EARLIER_SETTINGS, as_data, factor_key, from_data
 
 STAGE_DEFAULTS = {
     "linear": {"init": "default"},
@@ -66,13 +66,19 @@ def read_spec_of_format_1(source: Source, schema: Schema) -> Spec:
 def as_format_1_derived(spec: Spec) -> Spec:
     """What the same text meant to a run of format 1, so that such a run can be resumed.
 
-    Its guides took no account of batch norm per domain, and its default objective had no `given`.
+    Its guides took no account of batch norm per domain, its default objective had no `given` or
+    `linear`, and its default networks all had one activation.
     """
     faults, model = Faults(), without_domain_arrows(spec.model)
     model = evolve(model, patterns=derive_patterns(FactorReader(model, faults)))
-    lines = tuple(objective_lines(model, given_others=False))
+    lines = tuple(objective_lines(model, of_format_1=True))
     earlier = spec_of(evolve(model, maximize=lines), spec.source, {}, faults)
-    return from_data(as_data(earlier), model.schema)
+    data = as_data(earlier)
+    for factor in earlier.model.factors:
+        if factor.via and factor.via.span.source.name == DEFAULT_ORIGIN:
+            stored = data["factors"][factor_key(factor)]
+            stored["network"] = stored["network"].replace("act = relu", "act = silu")
+    return from_data(data, model.schema)
 
 
 def _draft(source: Source, faults: Faults) -> Draft:

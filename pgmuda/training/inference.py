@@ -92,6 +92,13 @@ class Survey:
     def known(self, label: str) -> Tensor:
         return self.store.known[label][self.index]
 
+    def classes(self) -> Tensor | None:
+        """Each row's first label, or -1 where it is unknown. None unless all labels are classes."""
+        model = self.store.model
+        if {model.variables[name].type.kind for name in model.labels} != {"class"}:
+            return None
+        return self[model.labels[0]].where(self.known(model.labels[0]), -1)
+
     def weights(self, by_class: bool = True) -> np.ndarray | None:
         """The rows' own weights, times those of their classes if `by_class`. None if even."""
         weight = self.store.weight if by_class else self.store.rows.weight

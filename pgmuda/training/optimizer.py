@@ -114,5 +114,6 @@ class Optimizer:
 
     def restore(self, state: dict[str, Tensor]) -> None:
         tensors = self.state()
-        for key, value in state.items():
-            tensors[key].copy_(value)
+        # An earlier release may have trained a weight that is now fixed.
+        for key in state.keys() & tensors.keys():
+            tensors[key].copy_(state[key])

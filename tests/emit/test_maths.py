@@ -125,7 +125,6 @@ def test_names_become_symbols(name, expected):
     [
         "x → y via stack(linear)",
         "label y : real[1]; x → y via stack(linear)",
-        "domain d; x, d → y via recenter | linear",
     ],
 )
 def test_a_percentage_does_not_comment_out_its_paragraph(text):

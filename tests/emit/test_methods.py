@@ -14,11 +14,23 @@ from pgmuda.graph.layers import shipped_specs
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.spec import load_spec, parse_spec
 from pgmuda.objective.vocabulary import Vocabulary
-from pgmuda.runtime import alignment, conjugate, discriminators, mixture, norm, recenter
+from pgmuda.runtime import (
+    alignment,
+    conjugate,
+    discriminators,
+    likeness,
+    linear_prior,
+    mixture,
+    norm,
+    recenter,
+    stack,
+)
 from pgmuda.training import trainer
+from pgmuda.training.inference import Survey
 from pgmuda.training.optimizer import Optimizer
 from tests.random_specs import random_spec
 from tests.reader import read
+from tests.runtime.test_recenter import reviewed
 from tests.tiny import CPU, Tiny
 
 PLAIN = "input x : real[2]; label y : class[2]; domain d : class[2]; latent z : real[2]\n"
@@ -70,6 +82,29 @@ def test_the_weight_prior(network):
     printed = right_of(tiny.spec, "J").replace("E_labelled[log p(y | x)]", "fit")
     value = read(printed.translate(str.maketrans("{}", "()")), names | {"fit": fit})
     assert value == pytest.approx(tiny.objective().item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["class[3]", "real[2]"])
+def test_the_prior_around_a_line(kind):
+    source = f"input x : real[2]; label y : {kind}\nx → y via mlp(5, skip = true)\n"
+    tiny = Tiny.of(parse_spec(source + "maximize { log q(y, linear = 0.3) }"), 20)
+    module, x = tiny.module, tiny.batch["x"][0]
+    head, prior = module.p_y_net.blocks[-1].linear, module.line_y
+    with torch.no_grad():
+        prior.review(Survey(module, tiny.store, torch.arange(40), 0))
+        moved = torch.randn(len(head.weight), 2)
+        head.weight[:, -2:] += moved
+    squares, names = (moved * tiny.batch["x"].flatten(0, 1).std(0, correction=0)).square(), {}
+    if kind == "real[2]":
+        squares[:2] /= prior.level[2:].exp().square().unsqueeze(1)
+        names["lost"] = (prior.optimism / (2 * module.p_y(x).variance)).sum(1).mean().item()
+    drift = 0 if names else prior.certainty * (moved @ x.mean(0)).square().sum()
+    names["departure"] = numbers((squares.sum() + drift).sqrt())
+    names["fit"] = module.terms(tiny.batch)["log q(y)"].item()
+    printed = right_of(tiny.spec, "J").replace("E_labelled[log p(y | x)]", "fit")
+    printed = printed.replace("E_labelled[log p(y | x) − optimism / (2 · variance)]", "fit − lost")
+    value = read(printed.translate(str.maketrans("{}", "()")), names)
+    assert value == pytest.approx(tiny.objective().item(), rel=0.01)
 
 
 @pytest.mark.parametrize("lr", [0.001, 0.02, 0.3])
@@ -180,21 +215,14 @@ def test_the_maths_says_how_long_closed_form_updates_go_on():
     assert "closed-form" not in prose(rows + "train { mixture = gradient }")
 
 
-@pytest.mark.parametrize("trust", [-0.3, 0.0, 0.2])
-def test_recentering(trust):
-    spec, generator = parse_spec(f"{PLAIN}x, d → y"), torch.Generator().manual_seed(0)
-    module = rt.Recenter("x", 1, domains=2)
-    module.moments.normal_(generator=generator)
-    module.reference.normal_(generator=generator)
-    module.trust.data.fill_(trust)
-    centre, offset, ratio, _ = module.moments[1, :, 0].tolist()
-    names = {"entry": 0.7, "centre": centre, "offset": offset, "ratio": ratio}
-    names |= {"reference": module.reference[0].item(), "trust": np.tanh(3 * trust)}
-    for left, right in assignments(spec):
-        names[left] = read(right, names)
-    assert names["entry"] == pytest.approx(
-        module(torch.tensor([0.7]), torch.tensor(1)).item(), 1e-5
-    )
+def test_recentering():
+    source = torch.randn(500, 4, generator=torch.Generator().manual_seed(0))
+    gain = torch.tensor([2, 0.5, 1.3, 0.8])
+    module = reviewed(source, 3 + gain * source)
+    names = {"entry": 0.7, "offset": 3, "gain": 2, "centre": source[:, 0].mean().item()}
+    ((_, right),) = assignments(parse_spec(f"{PLAIN}x, d → y"))
+    found = module(torch.full((4,), 0.7), torch.tensor(1))[0].item()
+    assert read(right, names) == pytest.approx(found, 1e-4)
 
 
 def test_balance_with_slack():
@@ -224,6 +252,7 @@ def test_the_numbers_in_the_sentences_are_those_of_the_code():
     source = "input x : real[2]; domain d; x → z via mlp(4, norm = batch); z, x, d → y\n"
     text = prose(f"{source}maximize {{ {terms} }}\ntrain {{ average = 0.9 }}")
     text += prose("input x : real[2]; latent c : class[3]\nc → x ~ Normal")
+    text += prose("y → h; d → z; h, z → x")
     low, high = trainer.SURVEYED_PER_DOMAIN
     for phrase in (
         f"at most {alignment.MOST_KERNEL_ROWS} rows a side",
@@ -232,7 +261,16 @@ def test_the_numbers_in_the_sentences_are_those_of_the_code():
         f"up to {alignment.MOST_KEYS} of its batch",
         f"up to {discriminators.MOST_PARTNERS} rows",
         f"with momentum {norm.BatchNorm.momentum}",
-        f"log odds of {recenter.DOUBT:g} against",
+        f"if {stack.FEWEST_LABELS} or more rows have the label",
+        f"1 less {linear_prior.DOUBT_FACTOR} times",
+        f"up to {recenter.RECENTER_ROWS[1]:,} of its rows",
+        f"it has {recenter.RECENTER_ROWS[0]} rows or more",
+        f"have {likeness.FEWEST_LEVELS} values or more",
+        f"there are {likeness.COMPARED_COLUMNS[0]} of them",
+        f"within {likeness.SHAPE_ERRORS} standard errors over {likeness.RESAMPLES} resamples",
+        f"own way, by {likeness.GAIN_ERRORS} standard",
+        f"moved by {likeness.MOVE_ERRORS} standard",
+        f"is {likeness.DIRECTION_EVIDENCE:g} nats likelier",
         f"stays above {rt.Positive(1).floor}",
         f"share of {trainer.SURVEYED:,} rows from each domain, but from {low} to {high:,}",
         f"follow {trainer.SETTLING_STEPS} more batches",

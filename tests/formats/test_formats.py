@@ -21,8 +21,9 @@ from pgmuda.runtime import MLP, Conv
 from pgmuda.syntax.source import Source
 from pgmuda.training.compiled import build
 from pgmuda.training.folder import FORMAT
-from pgmuda.training.format1 import read_spec_of_format_1
+from pgmuda.training.format1 import as_format_1_derived, read_spec_of_format_1
 from pgmuda.training.model_data import as_data, from_data
+from pgmuda.training.trained import is_same_training
 from tests.formats.record import SPECS, fit, outputs
 
 HERE = Path(__file__).parent
@@ -98,3 +99,12 @@ def test_a_released_run_opens_though_its_spec_would_now_be_refused():
     spec = read_spec_of_format_1(Source("spec.pgm", stored.replace("z ^ 3", "z ^ 1.5")), Schema())
     for again in (spec, from_data(as_data(spec), Schema())):
         assert build(again, 1).p_x(torch.tensor([4.0])).mean.item() == pytest.approx(8)
+
+
+def test_resuming_knows_the_default_predictor_of_format_1():
+    source = "label y : real; y → x via mlp(4, act = relu)\n"
+    written = "q { x → y via mlp(64, 64, skip = true) }\n"
+    written += "maximize { elbo; 200 * log q(y, prior = 25) }"
+    now, then = pgmuda.parse(source).spec, pgmuda.parse(source + written).spec
+    assert not is_same_training(then, now)
+    assert is_same_training(then, as_format_1_derived(now))

@@ -16,6 +16,7 @@ from pgmuda.objective.prose import in_full, named
 from pgmuda.objective.spec import Spec
 from pgmuda.objective.terms import Term
 from pgmuda.objective.terms.elbo import Elbo
+from pgmuda.objective.terms.log_q import LogQ
 from pgmuda.syntax import tree as t
 
 _SCHEDULES = {
@@ -33,6 +34,7 @@ def objective_parts(spec: Spec, members: Members, legend: Legend) -> Iterator[Pa
     weights = [line.written for line in lines] + [
         w for term in bounds for w in term.weights.values()
     ]
+    weights += [term.precision for term in terms if isinstance(term, LogQ) and term.precision]
     total = notation.signed_sum(
         (line.sign, notation.weighted(line.written, line.term.formula(notation))) for line in lines
     )

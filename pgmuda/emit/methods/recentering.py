@@ -19,28 +19,22 @@ def recentering_parts(notation: Notation, factors: Sequence[Factor]) -> Iterator
     if not vectors:
         yield start
         return
-    words = ("entry", "centre", "reference", "offset", "ratio", "trust", "part", "removed")
-    own = {word: notation.own(word) for word in words}
+    own = {word: notation.own(word) for word in ("entry", "offset", "gain", "centre")}
     say = {word: notation.inline(symbol) for word, symbol in own.items()}
     yield f"{start} It acts by changing each entry of {named(notation, vectors)} in turn:"
-    formulas = {
-        "part": "1 + min(trust, 0)",
-        "removed": "part * offset + max(trust, 0) * (centre - reference - offset)",
-        "entry": "centre - removed + exp(-part * ratio) * (entry - centre)",
-    }
-    equations = [(own[left], notation.maths(right, **own)) for left, right in formulas.items()]
-    yield unnumbered(*equations, relation="←")
+    restored = notation.maths("(entry - offset) / gain - centre", **own)
+    yield unnumbered((own["entry"], restored), relation="←")
     yield from paragraph(
-        f"Here {say['centre']} is the mean of the row's domain, and {say['reference']} that of the "
-        f"source rows. {say['offset']} is the part of the gap between them that empirical Bayes "
-        "puts down to the instruments. Along each of up to 64 principal axes of the sources, the "
-        "gap's variance is a sum: the population's, which goes with the square of the axis's "
-        "variance but is flat from 0.5 to 1.5; the instruments', which is the same on all axes; "
-        "and that of sampling. The prior on the first two is flat in their logarithms, with log "
-        "odds of 4 against instruments.",
-        f"{say['ratio']} is 0, unless most columns' spreads differ from the sources' by over 5% "
-        "more than chance allows. It is then the log ratio of the spreads times the instruments' "
-        "mean share, and the log odds are 4 for instruments, or 0 if the spreads follow the means.",
-        f"{say['trust']} starts at 0, stays between {notation.value(-1)} and 1, and is learned "
-        "only from source rows, where there are several source domains.",
+        f"Here {say['centre']} is the mean of the source rows. {say['offset']} and {say['gain']} "
+        "belong to the row's domain, and are settled before the first step from up to 2,000 of its "
+        "rows. They are 0 and 1, unless it has 30 rows or more and one of two tests blames its "
+        "instruments.",
+        "The first test reads the columns that have 11 values or more, if there are 3 of them. "
+        "Their correlations and skews must be the sources', to within 3 standard errors over 40 "
+        "resamples. If most spreads then differ, each in its own way, by 1.4 standard errors, the "
+        "means and spreads become the sources'. Otherwise the means alone do, if most moved by 2 "
+        "standard errors, and either the move lies along a line between two clusters, or it is 4 "
+        "nats likelier to have any direction than to follow the sources' covariance.",
+        "The second, for targets only, is the test of the columns that the stage `shift` makes. "
+        "Its offsets and gains are taken if it finds them more likely than not.",
     )

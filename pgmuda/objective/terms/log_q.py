@@ -4,6 +4,7 @@ This is the classification term of Kingma et al. (2014), Semi-supervised Learnin
 Generative Models.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 from attrs import evolve
@@ -11,11 +12,13 @@ from attrs import evolve
 from pgmuda.graph import options as o
 from pgmuda.graph.model import Factor
 from pgmuda.graph.schema import Stream
+from pgmuda.graph.scope import Scope
 from pgmuda.graph.stacks import is_fitted
 from pgmuda.objective.arithmetic import Written
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
+from pgmuda.objective.predictors import can_be_linear_model, has_direct_path, hidden_stages
 from pgmuda.objective.streams import missing
 from pgmuda.objective.terms.augment import (
     perturbed,
@@ -25,14 +28,25 @@ from pgmuda.objective.terms.augment import (
 )
 from pgmuda.objective.terms.base import Term
 from pgmuda.objective.terms.elbo import label
-from pgmuda.objective.weights import ONE
+from pgmuda.objective.vocabulary import arguments
+from pgmuda.objective.weights import ONE, read_weight, weight_code
 from pgmuda.syntax.diagnostics import fault
-from pgmuda.syntax.tree import Binary, Number
+from pgmuda.syntax.tree import Binary, Expr, Number
+
+
+def _precision(expr: Expr, scope: Scope) -> Expr | None:
+    """A number from 0, which stands for no prior, or a weight that follows a schedule."""
+    weight = read_weight(expr, scope)
+    return None if isinstance(weight, Number) and not o.number(0)(expr, scope) else weight
 
 
 class LogQ(Term):
     signature = o.Signature(
-        {"given": o.several(label), "augment": read_augment, "prior": o.number(0)}, o.variable, 1, 1
+        {"given": o.several(label), "augment": read_augment}
+        | {"prior": _precision, "linear": o.number(0)},
+        o.variable,
+        1,
+        1,
     )
     titled = ("given",)
 
@@ -47,6 +61,14 @@ class LogQ(Term):
         if self.given and variable.name not in self.hidden:
             fix = "name a label first, and only other labels in `given`"
             raise fault(f"`{variable.name}` cannot be predicted given these labels", span, fix)
+        if (
+            self.stiffness
+            and self.model.patterns
+            and not can_be_linear_model(self.model, self.factor)
+        ):
+            message = f"the predictor of `{variable.name}` cannot be a linear model of the data"
+            fix = "remove `linear`, or read only data, by `mlp(..., skip = true)`"
+            raise fault(message, span, fix)
         if self.rows == "all" and variable.role == "label":
             self.rows = "labelled"
 
@@ -73,26 +95,44 @@ class LogQ(Term):
         return self.model.predictor(self.arguments[0], self.hidden)
 
     @property
-    def precision(self) -> float:
-        """Of the prior on the weights of the predictor's network; 0 where there is none."""
-        return (
-            self.options.get("prior", 0)
-            if self.factor.stages and not is_fitted(self.factor.stages)
-            else 0
-        )
+    def precision(self) -> Expr | None:
+        """Of the prior on the weights of the predictor's network, if there is one."""
+        has_weights = self.factor.stages and not is_fitted(self.factor.stages)
+        return self.options.get("prior") if has_weights else None
+
+    @property
+    def stiffness(self) -> float:
+        """How firmly the predictor is held to the linear model; 0 where it is not."""
+        return self.options.get("linear", 0)
+
+    @property
+    def _is_held_number(self) -> bool:
+        return bool(self.stiffness) and self.factor.family.name == "Normal"
 
     def formula(self, notation: Notation) -> str:
-        fit = self.over_rows(notation, self.log_score(notation))
-        if not self.precision:
-            return fit
-        rows, weights = self._row_count(notation), self._weights(notation)
-        squares = [
-            notation.weighted(Number(precision), notation.squared_norm(symbol))
+        score, weights = self.log_score(notation), self._weights(notation)
+        own = {word: notation.own(word, self.factor.key) for word in self._line_words}
+        if self._is_held_number:
+            score += " − " + notation.maths("optimism / (2 * variance)", **own)
+        parts = [self.over_rows(notation, score)]
+        if squares := [
+            notation.weighted(precision, notation.squared_norm(symbol))
             for symbol, precision in weights.values()
-        ]
-        total = notation.brackets(" + ".join(squares)) if squares[1:] else squares[0]
-        share = Binary("/", ONE, Binary("*", Number(2), Written(rows)))
-        return notation.braces(f"{fit} − {notation.weighted(share, total)}")
+        ]:
+            total = notation.brackets(" + ".join(squares)) if squares[1:] else squares[0]
+            share = Binary("/", ONE, Binary("*", Number(2), Written(self._row_count(notation))))
+            parts.append(notation.weighted(share, total))
+        if self.stiffness:
+            departure = notation.squared_norm(own["departure"])
+            parts.append(notation.weighted(Number(self.stiffness / 2), departure))
+        return notation.braces(" − ".join(parts)) if parts[1:] else parts[0]
+
+    @property
+    def _line_words(self) -> list[str]:
+        return ["departure"] * bool(self.stiffness) + [
+            "optimism",
+            "variance",
+        ] * self._is_held_number
 
     def log_score(self, notation: Notation) -> str:
         return notation.log(perturbed_factor(notation, self.factor, self.options.get("augment")))
@@ -103,11 +143,13 @@ class LogQ(Term):
             lines.append("A term that scores a label reads the row's other labels all the same.")
         if any(map(self._lacking_classes, self.streams)):
             lines.append("An exact sum over a label that the row lacks is inside the logarithm.")
-        if self.precision:
-            network = f"the network of {notation.inline(notation.factor(self.factor))}"
-            weights = {key: notation.inline(w) for key, (w, _) in self._weights(notation).items()}
+        network = f"the network of {notation.inline(notation.factor(self.factor))}"
+        if weights := {key: notation.inline(w) for key, (w, _) in self._weights(notation).items()}:
             if len(weights) == 1:
-                held = f"{weights.popitem()[1]} holds the weights of {network}"
+                which = (
+                    "weights that lead to or from a hidden layer" if self.stiffness else "weights"
+                )
+                held = f"{weights.popitem()[1]} holds the {which} of {network}"
             else:
                 held = f"{weights['direct']} holds the weights that lead straight from the inputs "
                 held += f"of {network} to its outputs, and {weights['hidden']} its other weights"
@@ -115,7 +157,32 @@ class LogQ(Term):
             lines.append(
                 f"{notation.inline(self._row_count(notation))} counts the {self._counted}."
             )
-        return "\n".join(lines)
+        return "\n".join([*lines, *self._line_remarks(notation, network)])
+
+    def _line_remarks(self, notation: Notation, network: str) -> Iterator[str]:
+        say = {w: notation.inline(notation.own(w, self.factor.key)) for w in self._line_words}
+        if self.stiffness:
+            kind = "ridge" if self._is_held_number else "logistic"
+            yield (
+                f"Before the first step, a {kind} regression with a cross-validated penalty is "
+                f"fitted to the standardised inputs of {network}, if 6 or more rows have the "
+                f"label, and the network starts as that line. {say['departure']} holds how far "
+                "the weights that lead straight from the inputs have left it, each times its "
+                "input's standard deviation."
+            )
+        if self._is_held_number:
+            yield (
+                "For the location, that is divided by the line's root mean squared error on "
+                f"held-out folds. {say['variance']} is the predicted variance, and "
+                f"{say['optimism']} is how much larger the line's mean squared error is on "
+                "held-out folds than on its own rows."
+            )
+        elif self.stiffness:
+            yield (
+                "It also holds how far the logits at the mean of the labelled rows have left the "
+                "line's. Their squares are weighted by 1 less 5 times the mean Gini impurity of "
+                "the line's probabilities, or by 0 if that is negative."
+            )
 
     @property
     def _counted(self) -> str:
@@ -127,13 +194,14 @@ class LogQ(Term):
         symbol = notation.subscript("N", notation.word(self.rows))
         return notation.apart(symbol, frozenset(self.streams))
 
-    def _weights(self, notation: Notation) -> dict[str, tuple[str, float]]:
+    def _weights(self, notation: Notation) -> dict[str, tuple[str, Expr]]:
         """The symbol and the precision of each kind of weight that `rt.log_prior` tells apart."""
-        body = [stage for stage in self.factor.stages if stage.name != "linear" or stage.arguments]
-        skips = len(body) == 1 and body[0].name == "mlp" and body[0].options.get("skip")
+        if not self.precision:
+            return {}
+        body, direct = hidden_stages(self.factor), has_direct_path(self.factor)
         precisions = {"hidden": self.precision} if body else {}
-        precisions |= {"direct": 1} if skips or not body else {}
-        below = {kind: notation.word(kind) if skips else "" for kind in precisions}
+        precisions |= {"direct": ONE} if direct and not self.stiffness else {}
+        below = {kind: notation.word(kind) if body and direct else "" for kind in precisions}
         symbols = {k: notation.subscript("W", word) if word else "W" for k, word in below.items()}
         return {k: (notation.apart(symbols[k], self.factor.key), x) for k, x in precisions.items()}
 
@@ -149,12 +217,16 @@ class LogQ(Term):
         lacking = missing(self.model, stream)
         return frozenset(n for n in lacking if self.model.variables[n].type.kind == "class")
 
+    def _predictive(self, planner: Planner, stream: Stream) -> Step:
+        view = perturbed(planner, self.options.get("augment"))
+        view = evolve(view, hidden=self.hidden, given=self._other_labels(stream) - self.given)
+        return planner.predictive(self.arguments[0], view)
+
     def score(self, planner: Planner, stream: Stream) -> Step:
         """The log-probability of each row's true value."""
-        name, view = self.arguments[0], perturbed(planner, self.options.get("augment"))
-        view = evolve(view, hidden=self.hidden, given=self._other_labels(stream) - self.given)
+        name = self.arguments[0]
         note = planner.notation.log(planner.notation.factor(self.factor))
-        inputs = planner.predictive(name, view), planner.data(name)
+        inputs = self._predictive(planner, stream), planner.data(name)
         score = planner.step("{0}.log_prob({1})", *inputs, name=f"log_q_{name}", note=note)
         # A mean of logarithms would ask every class to explain the row, and so blur their effects.
         lacking = self._lacking_classes(stream)
@@ -162,9 +234,30 @@ class LogQ(Term):
 
     def plan(self, planner: Planner, weight: str) -> list[Part]:
         parts = self.part(planner.mean_of(self.streams, partial(self.score, planner)))
+        network = planner.vocabulary.parts(self.factor, "net")[-1:]
         if self.precision:
-            network = f"{planner.vocabulary.method(self.factor)}_net"
-            code = f"rt.log_prior(self.{network}, {self.precision}) / {{rows}}.size"
+            listed = [*network, weight_code(self.precision, "batch.progress"), "{rows}.size"]
+            code = f"rt.log_prior({', '.join(listed + ['direct=0'] * bool(self.stiffness))})"
             step = planner.step(code, rows=frozenset(self.streams))
             parts.append(Part(f"{self.title}: prior", step, ONE))
+        return parts + self._line_parts(planner, network) if self.stiffness else parts
+
+    def _line_parts(self, planner: Planner, network: list[str]) -> list[Part]:
+        factor, words = self.factor, planner.vocabulary
+        domain = self.model.domain if factor.recentered else None
+        reads = tuple(name for name in factor.parents if name != domain)
+        options = arguments((), {"reads": reads, "label": factor.child})
+        code = (
+            f"rt.LinearPrior({', '.join([*network, *words.parts(factor, 'recenter'), *options])})"
+        )
+        prior = words.module(f"line_{factor.child}", code)
+        parts = [Part(f"{self.title}: linear", planner.step(f"{prior}()"), Number(self.stiffness))]
+        if self._is_held_number:
+
+            def optimism(stream: Stream) -> Step:
+                predictive = self._predictive(planner, stream)
+                return planner.step(f"{prior}.optimism_of({{0}}.variance)", predictive)
+
+            step = planner.mean_of(self.streams, optimism)
+            parts.append(Part(f"{self.title}: optimism", step, Number(-1)))
         return parts
