@@ -9,7 +9,8 @@ from pgmuda.graph.model import Factor, Model, Stage
 from pgmuda.syntax import tree as t
 from pgmuda.syntax.diagnostics import Faults, fault
 
-LEARNERS = ("linear", "kernel", "boosting", "forest", "log_linear", "power_law")
+FOR_NUMBERS = ("log_linear", "power_law", "log_kernel")
+LEARNERS = ("linear", "kernel", "boosting", "forest", *FOR_NUMBERS)
 SHIFTS = {"shares": ("shares",), "columns": ("moved", "offsets", "gains"), "drift": ("drift",)}
 """The estimates that each word of `shift(...)` stands for."""
 FITTED_STAGES = ("stack", "shift")
@@ -134,7 +135,7 @@ def _check_words(factor: Factor, is_class: bool, place: t.Node) -> None:
         if len(set(stage.arguments)) < len(stage.arguments):
             raise fault(f"`{stage.name}` names something twice", place.span, "remove one")
     words = {word for stage in factor.stages for word in stage.arguments}
-    if unfit := sorted(words & ({"log_linear", "power_law"} if is_class else {"shares", "drift"})):
+    if unfit := sorted(words & ({*FOR_NUMBERS} if is_class else {"shares", "drift"})):
         message = (
             f"`{unfit[0]}` is only for a label that is {'a number' if is_class else 'a class'}"
         )

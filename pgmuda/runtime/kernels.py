@@ -1,15 +1,17 @@
 """The smooth member of a stack: ridge regression on a kernel that carries trends on."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from pgmuda.runtime.fitted import Array
-from pgmuda.runtime.learners import Learner, Trial, calibration, softmax
+from pgmuda.runtime.learners import Learner, Trial, calibration, shares_by_error, softmax
 from pgmuda.runtime.neighbours import neighbourhoods
-from pgmuda.runtime.weighted import mean_of_all, mean_over, variance_over
+from pgmuda.runtime.weighted import mean_over, variance_over
 
-LENGTHS = (0.7, 2, 6)
+LENGTHS = (0.4, 1.5)
 """Length scales, in units of the rows' total standard deviation."""
 KERNEL_PENALTIES = tuple(np.logspace(-5, 2, 15))
 KERNEL_CENTRES = 400
@@ -18,17 +20,17 @@ KERNEL_CENTRES = 400
 class KernelLearner(Learner):
     """Ridge regression on a linear plus a Matérn 3/2 kernel, by Nyström's approximation.
 
-    Distances count each column by its relevance to the label. The penalty is the one with the
-    least leave-one-out error, which has a closed form. Classes are fitted as indicators, and a
-    softmax of the fit is then calibrated.
+    Distances count each column by its relevance to the label. The fits at two length scales are
+    averaged. Each has the penalty with the least leave-one-out error, which has a closed form.
+    Classes are fitted as indicators, and a softmax of the fit is then calibrated.
     """
 
     def __init__(self, classes: int) -> None:
         super().__init__(classes, "centres", "scales", "weight", "bias")
 
     def forward(self, rows: Tensor) -> Tensor:
-        similar = kernel(rows, self.centres.double(), self.scales)
-        return self.finished(similar @ self.weight + self.bias)
+        similar = kernels(rows, self.centres.double(), self.scales)
+        return self.finished(sum(map(torch.mm, similar, self.weight), self.bias))
 
     def fit_and_validate(
         self, rows: Array, labels: Array, weights: Array | None, trial: Trial
@@ -38,32 +40,30 @@ class KernelLearner(Learner):
         squares = np.stack([np.ones(rows.shape[1]), relevance(rows, wanted, weights)])
         unit = np.sqrt(squares / (squares @ variance_over(rows, weights) + 1e-9)[:, None])
         stored = rows[neighbourhoods(rows * unit[1], KERNEL_CENTRES)].mean(1).astype(np.float32)
-        points, centres = torch.tensor(rows), torch.tensor(stored).double()
+        points, centres, scales = map(torch.tensor, (rows, stored.astype(float), unit))
+        pairs = zip(*(kernels(one, centres, scales) for one in (points, centres)), strict=True)
         fits = [
-            kernel_ridge(
-                kernel(points, centres, scales).numpy(),
-                kernel(centres, centres, scales).numpy(),
-                wanted,
-                folds,
-                weights,
-            )
-            for scales in (torch.tensor(unit / length) for length in LENGTHS)
+            kernel_ridge(to.numpy(), among.numpy(), wanted, folds, weights) for to, among in pairs
         ]
-        errors = [mean_of_all(np.square(held_out - wanted), weights) for *_, held_out in fits]
-        best = int(np.argmin(errors))
-        weight, bias, held_out = fits[best]
+        weight, bias, held_out = map(np.array, zip(*fits, strict=True))
+        shares = shares_by_error(list(held_out), wanted, weights)
+        weight, bias = weight * shares[:, None, None], shares @ bias
+        held_out = np.tensordot(shares, held_out, 1)
         if self.classes:
             gain, offset = calibration(held_out, labels, weights)
             weight, bias = gain * weight, gain * bias + offset
             held_out = softmax(gain * held_out + offset)
-        self.keep(centres=stored, scales=unit / LENGTHS[best], weight=weight, bias=bias)
+        self.keep(centres=stored, scales=unit, weight=weight, bias=bias)
         return held_out
 
 
-def kernel(rows: Tensor, centres: Tensor, scales: Tensor) -> Tensor:
-    """`scales` holds the columns' factors in the linear part, and then in the Matérn part."""
+def kernels(rows: Tensor, centres: Tensor, scales: Tensor) -> Iterator[Tensor]:
+    """At each length. `scales` has the columns' factors in the linear part, then in the other."""
+    products = rows @ (centres * scales[0] ** 2).T
     distances = torch.cdist(rows * scales[1], centres * scales[1])
-    return torch.addmm((1 + distances) * (-distances).exp(), rows, (centres * scales[0] ** 2).T)
+    for length in LENGTHS:
+        scaled = distances / length
+        yield torch.addcmul(products / length**2, 1 + scaled, (-scaled).exp())
 
 
 def relevance(rows: Array, wanted: Array, weights: Array | None) -> Array:

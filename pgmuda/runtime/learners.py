@@ -1,6 +1,7 @@
 """What the members of a stack have in common, and the first of them: a penalised linear model."""
 
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ ABSENT_LOGIT = -30.0
 """Of a class that none of the fitted rows has."""
 INVERSE_PENALTIES = (0.003, 0.03, 0.3, 3, 30)
 RIDGE_PENALTIES = tuple(np.logspace(-3, 4, 15))
+VARIANT_SHARPNESS = 10
+"""A variant's share is its held-out error to the power of minus this."""
 
 
 class Trial(NamedTuple):
@@ -129,6 +132,12 @@ class LinearLearner(Learner):
         _, self.inverse_penalty, held_out = max(tried, key=lambda one: one[0])
         self.fit(rows, labels, weights)
         return held_out
+
+
+def shares_by_error(fits: Sequence[Array], wanted: Array, weights: Array | None) -> Array:
+    """To average the variants of a learner, since picking the best would be a matter of chance."""
+    errors = [mean_of_all(np.square(held_out - wanted), weights) + 1e-12 for held_out in fits]
+    return softmax(-VARIANT_SHARPNESS * np.log(errors))
 
 
 def calibration(scores: Array, labels: Array, weights: Array | None = None) -> tuple[float, Array]:

@@ -1,6 +1,6 @@
-"""Members of a stack that are linear in logarithms.
+"""Members of a stack that work in logarithms.
 
-Sizes, prices and counts often follow such laws, which then hold far beyond the fitted rows.
+Sizes, prices and counts are often nearly linear in them, even far beyond the fitted rows.
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array
-from pgmuda.runtime.learners import Learner, LinearLearner
+from pgmuda.runtime.learners import Learner, Trial, shares_by_error
 from pgmuda.runtime.weighted import mean_over
 
 ROUNDING = 1e-5
@@ -52,26 +52,48 @@ class Logarithm(Fitted):
         return torch.where(self.logged, factor * amounts + self.origin, values)
 
 
-class LogLinear(Learner):
-    """Ridge regression on the columns' logarithms. With `of_label` it predicts the label's too."""
+class Logged(Learner):
+    """Another learner, on the columns' logarithms.
 
-    def __init__(self, of_label: bool) -> None:
-        super().__init__(0, "smearing")
-        self.of_label = of_label
-        self.columns, self.label, self.linear = Logarithm(), Logarithm(), LinearLearner(0)
+    It predicts the label as it is, its logarithm, or both, by `of_label`. Two are then averaged.
+    """
+
+    def __init__(self, inner: Learner, *of_label: bool) -> None:
+        super().__init__(0, "smearing", "shares")
+        self.inner, self.of_label = inner, np.array(of_label)
+        self.columns, self.label = Logarithm(), Logarithm()
 
     def prepare(self, rows: Array, zeros: Array, labels: Array, label_zeros: Array) -> None:
         self.columns.fit(rows, zeros)
-        self.label.fit(labels, label_zeros if self.of_label else label_zeros * np.nan)
+        forms = np.where(self.of_label[:, None], label_zeros, np.nan)
+        self.label.fit(np.tile(labels, len(forms)), forms.ravel())
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.label.inverse(self.linear(self.columns(rows)), self.smearing)
+        forms = self.label.inverse(self.inner(self.columns(rows)), self.smearing)
+        return self.shares @ forms.unflatten(1, (len(self.of_label), -1))
 
-    def fit(self, rows: Array, labels: Array, weights: Array | None = None) -> None:
-        logs = call_on_array(self.columns, rows)
-        self.linear.fit(logs, call_on_array(self.label, labels), weights)
+    def fit_and_validate(
+        self, rows: Array, labels: Array, weights: Array | None, trial: Trial
+    ) -> Array:
+        logged = trial._replace(**self._logs(trial.rows, trial.labels))
+        logs = self.inner.fit_and_validate(
+            **self._logs(rows, labels), weights=weights, trial=logged
+        )
+        held_out, origin = (
+            torch.tensor(logs, device=self.shares.device),
+            as_array(self.label.origin),
+        )
         # The exponential of a mean logarithm is below the mean, by a factor that the rows give.
-        fitted = torch.tensor(call_on_array(self.linear, logs), device=self.smearing.device)
-        origin = as_array(self.label.origin)
-        amounts = as_array(self.label.inverse(fitted)) - origin
-        self.keep(smearing=mean_over(labels - origin, weights) / mean_over(amounts, weights))
+        amounts = as_array(self.label.inverse(held_out)), np.tile(trial.labels, len(self.of_label))
+        fitted, true = (mean_over(one - origin, trial.weights) for one in amounts)
+        self.keep(smearing=true / fitted)
+        forms = np.hsplit(as_array(self.label.inverse(held_out, self.smearing)), len(self.of_label))
+        shares = shares_by_error(forms, trial.labels, trial.weights)
+        self.keep(shares=shares)
+        return np.tensordot(shares, forms, 1)
+
+    def _logs(self, rows: Array, labels: Array) -> dict[str, Array]:
+        return {
+            "rows": call_on_array(self.columns, rows),
+            "labels": call_on_array(self.label, np.tile(labels, len(self.of_label))),
+        }

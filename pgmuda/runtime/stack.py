@@ -12,7 +12,7 @@ from pgmuda.runtime.kernels import KernelLearner
 from pgmuda.runtime.learners import LinearLearner
 from pgmuda.runtime.mix import LEAST_CHANCE, Mix
 from pgmuda.runtime.network import join_features
-from pgmuda.runtime.power_laws import LogLinear
+from pgmuda.runtime.power_laws import Logged
 from pgmuda.runtime.spaces import Classes, Space
 from pgmuda.runtime.trees import BoostedTrees, Forest
 from pgmuda.runtime.weighted import mean_over, variance_over
@@ -48,8 +48,9 @@ class Stack(Fitted):
             "kernel": lambda: KernelLearner(classes),
             "boosting": lambda: BoostedTrees(classes, seed),
             "forest": lambda: Forest(classes, seed),
-            "log_linear": lambda: LogLinear(of_label=False),
-            "power_law": lambda: LogLinear(of_label=True),
+            "log_linear": lambda: Logged(LinearLearner(0), False),
+            "log_kernel": lambda: Logged(KernelLearner(0), False, True),
+            "power_law": lambda: Logged(LinearLearner(0), True),
         }
         self.mix = Mix([makers[name]() for name in learners])
 

@@ -14,7 +14,7 @@ from pgmuda.runtime import kernels, learners
 from pgmuda.runtime.drift import with_shares
 from pgmuda.runtime.fitted import call_on_array
 from pgmuda.runtime.mix import Mix, learner_weights
-from pgmuda.runtime.power_laws import Logarithm, LogLinear
+from pgmuda.runtime.power_laws import Logarithm, Logged
 from pgmuda.runtime.trees import BoostedTrees, Forest
 from pgmuda.runtime.whitening import whitening_of
 
@@ -72,11 +72,11 @@ def test_with_every_row_a_centre_the_kernel_fit_is_kernel_ridge(monkeypatch):
 
 def test_the_kernel_is_linear_plus_matern():
     scales = RNG.random((2, 4)) + 0.5
-    expected = (NEW * scales[0]) @ (ROWS * scales[0]).T
-    expected += Matern(np.sqrt(3) / scales[1], nu=1.5)(NEW, ROWS)
-    assert kernels.kernel(*map(torch.tensor, (NEW, ROWS, scales))).numpy() == pytest.approx(
-        expected
-    )
+    found = kernels.kernels(*map(torch.tensor, (NEW, ROWS, scales)))
+    for length, kernel in zip(kernels.LENGTHS, found, strict=True):
+        expected = (NEW * scales[0]) @ (ROWS * scales[0]).T / length**2
+        expected += Matern(np.sqrt(3) * length / scales[1], nu=1.5)(NEW, ROWS)
+        assert kernel.numpy() == pytest.approx(expected)
 
 
 def test_columns_of_noise_hardly_blur_the_kernel():
@@ -111,14 +111,18 @@ def test_a_forest_keeps_the_order_of_its_votes_and_room_for_an_absent_class(monk
     assert chances[:, 1].max() < 0.01
 
 
-def test_a_power_law_holds_beyond_the_rows_that_it_was_fitted_to():
+@pytest.mark.parametrize("of_label", [(True,), (False, True)])
+def test_a_power_law_holds_beyond_the_rows_that_it_was_fitted_to(of_label):
     sizes = np.random.default_rng(2).uniform(1, 10, size=(300, 2))
     mass = 3 * sizes[:, :1] ** 2 * sizes[:, 1:]
     rows, labels, large = (sizes - 5) / 2, mass / 100 - 7, sizes[:, 0] > 5
-    law = LogLinear(of_label=True)
+    law = Logged(learners.LinearLearner(0), *of_label)
     law.prepare(rows, np.full(2, -2.5), labels[large], np.array([-7.0]))
-    law.fit(rows[large], labels[large])
-    assert 100 * (call_on_array(law, rows[~large]) + 7) == pytest.approx(mass[~large], rel=1e-3)
+    trial = learners.Trial(
+        rows[large], labels[large], None, learners.deal_folds(large[large], False)
+    )
+    law.fit_and_validate(*trial[:3], trial)
+    assert 100 * (call_on_array(law, rows[~large]) + 7) == pytest.approx(mass[~large], rel=0.03)
 
 
 def test_a_logarithm_spares_signed_columns_and_stays_tame_outside_what_it_saw():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pgmuda.emit.parts import Part, paragraph
 from pgmuda.graph.model import Factor
-from pgmuda.graph.stacks import stack_inputs
+from pgmuda.graph.stacks import FOR_NUMBERS, stack_inputs
 from pgmuda.objective.notation import Notation
 from pgmuda.objective.prose import factors_named, in_full, named
 
@@ -13,9 +13,14 @@ _LEARNERS = {
     "kernel": "ridge regression on a linear plus a Matérn 3/2 kernel with up to 400 centres",
     "boosting": "gradient-boosted trees of 12 leaves on up to 64 columns",
     "forest": "80 extremely randomized trees of up to 256 leaves",
-    "log_linear": "ridge regression on the logarithms of the columns that are never negative",
-    "power_law": "ridge regression from such logarithms to the label's, if it is never negative",
+    "log_linear": "ridge regression on the columns' logarithms",
+    "power_law": "ridge regression from the columns' logarithms to the label's",
+    "log_kernel": "ridge regression from the columns' logarithms, on a linear plus a Matérn 3/2 "
+    "kernel with up to 400 centres, averaged over the label and its logarithm",
 }
+_LOGARITHMS = (
+    "Only what is never negative is logged, after adding its lower quartile if it can be 0."
+)
 _TREES = {"boosting", "forest"}
 
 
@@ -49,6 +54,7 @@ def stack_parts(notation: Notation, factor: Factor) -> Iterator[Part]:
         f"{factors_named(notation, [factor])} is fitted once to the labelled rows, and not by "
         f"gradients. Its {stack} reads the standardized columns of "
         f"{named(notation, stack_inputs(model, factor))}, and is a weighted mean of {members}.",
+        _LOGARITHMS * (not set(FOR_NUMBERS).isdisjoint(learners)),
         weights,
         ending,
         "Rows count by their weights throughout, scaled to a mean of 1." * model.schema.is_weighted,
