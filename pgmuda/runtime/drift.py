@@ -1,5 +1,7 @@
 """Follows classes that have drifted away from where the source has them."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from pgmuda.runtime.fitted import Array
@@ -7,39 +9,83 @@ from pgmuda.runtime.learners import normalized, softmax
 from pgmuda.runtime.neighbours import nearest, neighbourhoods
 from pgmuda.runtime.weighted import mean_over
 
+COMPARED_AXES = 20
 DRIFT_AXES = 40
-DRIFT_ROUNDS = 30
-DRIFT_NEIGHBOURS = 7
+DRIFT_NEIGHBOURS = 10
+DRIFT_ROUNDS = 2
 SMOOTHING = 0.9
+PULL = 3
+"""The power of the factor that draws a class's share towards the source's."""
+
+
+class Landmarks(NamedTuple):
+    """A row is nearest, in angle, to the one for which `row @ direction - level` is greatest."""
+
+    direction: Any
+    level: Any
+    chances: Any
+
+
+def leading_axes(rows: Array, count: int) -> Array:
+    """`(count, columns)`: the directions in which the rows vary most."""
+    return np.linalg.svd(rows - rows.mean(0), full_matrices=False)[2][:count]
+
+
+def compared_axes(rows: Array) -> Array:
+    return leading_axes(rows, min(COMPARED_AXES, rows.shape[1] // 3 + 1))
+
+
+def overlap(rows: Array, source_axes: Array) -> float:
+    """The rows' variance along the source's leading axes, over that along as many of their own.
+
+    An offset leaves it at 1, and other class shares nearly do. It falls as the classes move to
+    new directions. Their own axes come from the other half of the rows, or they would always win.
+    """
+    own_axes, held = compared_axes(rows[::2]), rows[1::2] - rows[1::2].mean(0)
+    theirs, ours = (np.square(held @ axes.T).sum() + 1e-9 for axes in (source_axes, own_axes))
+    return float(theirs / ours)
 
 
 def follow_clusters(
     rows: Array, chances: Array, shares: Array, weights: Array | None = None
-) -> tuple[Array, Array]:
-    """Landmarks among a domain's rows, and the class probabilities at each.
+) -> Landmarks:
+    """Spread the predictor's `chances` among neighbours, which tend to share a class.
 
-    EM fits a Gaussian to each class, with one covariance, in the rows' leading principal
-    components. The predictor's `chances` are a second opinion in each round, near rows are drawn
-    to agree, and the classes' shares are held halfway to the source's `shares`.
+    A Gaussian for each class then gives a second opinion, which is spread in turn.
     """
+    centre, axes = rows.mean(0), leading_axes(rows, DRIFT_AXES)
+    points = (rows - centre) @ axes.T
+    walk, opinion = random_walk(on_sphere(points)), towards_shares(chances, shares, weights)
+    beliefs = spread(opinion, walk)
+    for _ in range(DRIFT_ROUNDS):
+        second = softmax(class_scores(points, beliefs, weights) + np.log(opinion + 0.01))
+        beliefs = spread((opinion + second) / 2, walk)
+    groups = neighbourhoods(on_sphere(points), len(points))
+    direction = (on_sphere(on_sphere(points)[groups].mean(1)) @ axes).astype(np.float32)
+    return Landmarks(direction, direction @ centre, beliefs[groups].mean(1))
+
+
+def on_sphere(points: Array) -> Array:
+    return points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12)
+
+
+def random_walk(points: Array) -> Any:
+    """The chances of a step to each neighbour. Near ones count most, and mutual ones more."""
     from scipy import sparse
 
-    centre = rows.mean(0)
-    axes = np.linalg.svd(rows - centre, full_matrices=False)[2][:DRIFT_AXES]
-    points, count = (rows - centre) @ axes.T, len(rows)
-    near = nearest(points, points, DRIFT_NEIGHBOURS + 1)[0][:, 1:]
-    starts = np.repeat(np.arange(count), near.shape[1])
-    links = sparse.csr_array((np.ones(near.size), (starts, near.ravel())), shape=(count, count))
-    links = links + links.T
-    walk = sparse.diags_array(1 / links.sum(1)) @ links
-    beliefs = opinion = with_shares(chances, shares, weights)
-    for _ in range(DRIFT_ROUNDS):
-        beliefs = softmax(class_scores(points, beliefs, weights) + np.log(opinion + 0.01))
-        beliefs = own = with_shares(beliefs, (mean_over(beliefs, weights) + shares) / 2, weights)
-        for _ in range(5):
-            beliefs = SMOOTHING * (walk @ beliefs) + (1 - SMOOTHING) * own
-    groups = neighbourhoods(points, count)
-    return points[groups].mean(1) @ axes + centre, beliefs[groups].mean(1)
+    near, distances = (found[:, 1:] for found in nearest(points, points, DRIFT_NEIGHBOURS + 1))
+    strengths = np.exp(-3 * np.square(distances / (distances[:, -1:] + 1e-12)))
+    starts = np.repeat(np.arange(len(points)), near.shape[1])
+    links = sparse.csr_array((strengths.ravel(), (starts, near.ravel())), shape=(len(points),) * 2)
+    links = (links + links.T) / 2 + links.minimum(links.T)
+    return sparse.diags_array(1 / links.sum(1)) @ links
+
+
+def spread(opinion: Array, walk: Any) -> Array:
+    beliefs = opinion
+    for _ in range(10):
+        beliefs = SMOOTHING * (walk @ beliefs) + (1 - SMOOTHING) * opinion
+    return beliefs
 
 
 def class_scores(points: Array, beliefs: Array, weights: Array | None = None) -> Array:
@@ -55,9 +101,13 @@ def class_scores(points: Array, beliefs: Array, weights: Array | None = None) ->
     return points @ slopes - (means.T * slopes).sum(0) / 2
 
 
-def with_shares(chances: Array, shares: Array, weights: Array | None = None) -> Array:
-    """With each class's odds scaled until the mean over the rows is `shares`."""
-    chances = chances + 1e-4
-    for _ in range(50):
-        chances = normalized(chances * (shares + 1e-6) / (mean_over(chances, weights) + 1e-6))
-    return chances
+def towards_shares(chances: Array, shares: Array, weights: Array | None = None) -> Array:
+    """With each class's odds scaled by (its `shares` / its resulting mean chance) ** `PULL`.
+
+    That undoes a bias among doubtful rows, and leaves a class out if the rows clearly lack it.
+    """
+    chances, logs = chances + 1e-4, np.zeros(len(shares))
+    for _ in range(30):
+        mean = mean_over(normalized(chances * np.exp(logs)), weights)
+        logs += 0.8 * (PULL * np.log((shares + 0.01) / (mean + 0.01)) - logs) / (1 + PULL)
+    return normalized(chances * np.exp(logs))

@@ -14,9 +14,11 @@ from pgmuda.runtime.learners import normalized, softmax
 from pgmuda.runtime.neighbours import squared_distances
 from pgmuda.runtime.whitening import Whitening, whitening_of
 
-ROW_EVIDENCE = 5.0
-ROW_DOUBT = 0.7
-"""The nats a row at which instruments are as likely as not, and how soft that edge is."""
+COLUMN_EVIDENCE = 0.5
+ROW_EVIDENCE = (3, 5)
+ROW_DOUBT = 0.14
+"""Instruments are as likely as not where they win the first, in nats a row for each column, kept
+within the second. The third is how soft that edge is, as a share of it."""
 TAILS = 5
 """The degrees of freedom of the rows around a prototype."""
 ROWS_A_PROTOTYPE = 15
@@ -112,7 +114,8 @@ class Prototypes(SourceModel):
         # As in the BIC, each offset and gain has to pay for what it would win by chance.
         cost = (offset != 0).sum() * np.log(len(rows)) / len(rows)
         evidence = fit - cost - self._with_any_weights(rows)
-        return Correction(logistic((evidence - ROW_EVIDENCE) / ROW_DOUBT), offset, gain)
+        needed = np.clip(COLUMN_EVIDENCE * rows.shape[1], *ROW_EVIDENCE)
+        return Correction(logistic((evidence / needed - 1) / ROW_DOUBT), offset, gain)
 
     def _fewest_offsets(self, rows: Array) -> Array:
         """The clouds' weights under the class shares that leave the fewest columns to explain."""

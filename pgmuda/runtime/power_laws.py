@@ -75,10 +75,8 @@ class Logged(Learner):
     def fit_and_validate(
         self, rows: Array, labels: Array, weights: Array | None, trial: Trial
     ) -> Array:
-        logged = trial._replace(**self._logs(trial.rows, trial.labels))
-        logs = self.inner.fit_and_validate(
-            **self._logs(rows, labels), weights=weights, trial=logged
-        )
+        logged = Trial(*self._logs(trial.rows, trial.labels), trial.weights, trial.folds)
+        logs = self.inner.fit_and_validate(*self._logs(rows, labels), weights, logged)
         held_out, origin = (
             torch.tensor(logs, device=self.shares.device),
             as_array(self.label.origin),
@@ -92,8 +90,6 @@ class Logged(Learner):
         self.keep(shares=shares)
         return np.tensordot(shares, forms, 1)
 
-    def _logs(self, rows: Array, labels: Array) -> dict[str, Array]:
-        return {
-            "rows": call_on_array(self.columns, rows),
-            "labels": call_on_array(self.label, np.tile(labels, len(self.of_label))),
-        }
+    def _logs(self, rows: Array, labels: Array) -> tuple[Array, Array]:
+        forms = np.tile(labels, len(self.of_label))
+        return call_on_array(self.columns, rows), call_on_array(self.label, forms)

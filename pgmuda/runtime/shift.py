@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pgmuda.runtime.coverage import Coverage
-from pgmuda.runtime.drift import follow_clusters
+from pgmuda.runtime.drift import Landmarks, compared_axes, follow_clusters, overlap
 from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array, take_if_stored
 from pgmuda.runtime.instruments import Correction, Prototypes, Trends, logistic, trimmed_moments
 from pgmuda.runtime.learners import normalized
@@ -20,11 +20,13 @@ SHIFT_ROWS = 2000
 """A domain's shift is inferred from at most this many of its rows."""
 FEWEST_SHIFT_ROWS = 30
 """A smaller domain says too little of itself, and is predicted as the source is."""
-CLUSTERED = 0.7
+CLUSTERED = 0.45
+OVERLAP = 0.8
 SEPARATED = 1.2
-DRIFT_DOUBT = 0.03
-"""Classes drift where the source's neighbours agree more than the first, and where the domain is
-separated from the source by more than the second, even with its columns put back."""
+DRIFT_DOUBT = 0.015
+"""Classes can drift where the source's neighbours agree more than the first. They did if, with its
+columns put back, the domain overlaps the source by less than the second, or is separated from it
+by more than the third. Distances show little among many columns, and axes little among few."""
 DRIFT_LANDMARKS = 3
 _FIELDS = {
     "moved": "columns",
@@ -53,7 +55,8 @@ class Clusters(NamedTuple):
     """The landmarks of all domains whose classes have drifted."""
 
     domain: Any
-    landmarks: Any
+    direction: Any
+    level: Any
     chances: Any
 
 
@@ -80,7 +83,7 @@ class Shift(Fitted):
     """
 
     def __init__(self, *kinds: str, stack: Stack, domains: int, prior: float = 0) -> None:
-        super().__init__("shares", "agreement")
+        super().__init__("shares", "agreement", "centre", "axes")
         self.register_buffer("class_weights", None)
         self.register_load_state_dict_pre_hook(take_if_stored("class_weights"))
         self.kinds, self.stack, self.domains, self.prior = kinds, stack, domains, prior
@@ -137,8 +140,8 @@ class Shift(Fitted):
         if self.stack.classes:
             both = nn.functional.normalize(both * read("shares", 2) / self.shares, p=1, dim=-1)
         guesses = torch.lerp(both[:, 0], both[:, 1], moved)
-        if len(self._whole("landmarks")):
-            clustered = self._clustered(restored, by_row(domain, 0))
+        if len(self._whole("level")):
+            clustered = self._clustered(rows, by_row(domain, 0))
             guesses = torch.lerp(guesses, clustered, read("drift"))
         return self.stack.parameters_of(guesses.view(*batch, -1))
 
@@ -151,10 +154,10 @@ class Shift(Fitted):
             guesses[needed] = self.stack.mix(rows[needed])
         return guesses
 
-    def _clustered(self, restored: Tensor, domain: Tensor) -> Tensor:
-        distances = torch.cdist(restored, self._whole("landmarks").double())
-        distances = distances.masked_fill(self._whole("domain") != domain.unsqueeze(1), torch.inf)
-        near = distances.topk(DRIFT_LANDMARKS, largest=False).indices
+    def _clustered(self, rows: Tensor, domain: Tensor) -> Tensor:
+        nearness = rows @ self._whole("direction").double().T - self._whole("level")
+        nearness = nearness.masked_fill(self._whole("domain") != domain.unsqueeze(1), -torch.inf)
+        near = nearness.topk(DRIFT_LANDMARKS).indices
         chances = self._whole("chances")[near].mean(1)
         if self.class_weights is None:
             return chances
@@ -185,6 +188,8 @@ class Shift(Fitted):
         chosen = as_weighted(cut(relative(source.weights(by_class=False)), first))
         rows, labels = rows[first][chosen], labels[first][chosen]
         self.source.fit(rows, labels, as_array(self.stack.binary), self.stack.seed)
+        if "drift" in self.kinds:
+            self.keep(centre=rows.mean(0), axes=compared_axes(rows[:SHIFT_ROWS]))
 
     def _as_source(self, rows: Array, labelled: Any, survey: Any) -> Array:
         """The labelled rows, with a target's columns put back as they will be to predict them."""
@@ -232,14 +237,10 @@ class Shift(Fitted):
             findings, followed = self._findings(*own)
             found.append(findings)
             if followed:
-                landmarks, chances = followed
-                owner = np.full(len(landmarks), group)
-                clusters.append(Clusters(owner, landmarks.astype(np.float32), chances))
+                clusters.append(Clusters(np.full(len(followed.level), group), *followed))
         tables.fill(found, clusters)
 
-    def _findings(
-        self, rows: Array, weights: Array | None
-    ) -> tuple[Findings, tuple[Array, Array] | None]:
+    def _findings(self, rows: Array, weights: Array | None) -> tuple[Findings, Landmarks | None]:
         correction, odds = self._correction(rows, weights), np.ones((2, self.stack.width))
         if len(rows) < FEWEST_SHIFT_ROWS or not self.stack.classes:
             return Findings(*correction, odds, 0.0), None
@@ -248,13 +249,26 @@ class Shift(Fitted):
         covered = [self.coverage.covers(one) for one in both]
         if "shares" in self.kinds:
             odds = np.stack(list(map(self._odds, chances, covered, [weights] * 2)))
-        drift = correction.chance * ("drift" in self.kinds)
+        drift = correction.chance * (correction.chance > 0.5 and "drift" in self.kinds)
         drift *= logistic((float(self.agreement) - CLUSTERED) / DRIFT_DOUBT)
         if drift:
-            drift *= logistic((self.coverage.separation(both[1]) - SEPARATED) / DRIFT_DOUBT)
-        shares = as_array(self.shares)
-        followed = follow_clusters(both[1], np.mean(chances, 0), shares, weights) if drift else None
+            turned = OVERLAP - overlap(both[1], as_array(self.axes))
+            apart = self.coverage.separation(both[1]) - SEPARATED
+            drift *= logistic(max(turned, apart) / DRIFT_DOUBT)
+        followed = self._followed(rows, chances[0], weights) if drift else None
         return Findings(*correction, odds, drift), followed
+
+    def _followed(self, rows: Array, as_read: Array, weights: Array | None) -> Landmarks:
+        """The fitted offsets take a drift for a change of shares, so they play no part here.
+
+        The rows as they are read, and with the source's means and spreads, err in opposite ways.
+        """
+        mean, spread = trimmed_moments(rows)
+        gain = (as_array(self.source.spread) + 0.1) / (spread + 0.1)
+        alike = (rows - mean) * gain + as_array(self.centre)
+        alike = np.where(self.source.movable_in(rows), alike, rows)
+        chances = (as_read + self.untilted(call_on_array(self.stack.mix, alike))) / 2
+        return follow_clusters(rows, chances, as_array(self.shares), weights)
 
     def _odds(self, chances: Array, covered: Array, weights: Array | None) -> Array:
         """One step of EM for the shares, on the rows that the source covers.

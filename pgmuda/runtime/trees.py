@@ -144,8 +144,8 @@ class Forest(Trees):
         from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
         rows, labels, weights, folds = trial
-        held_out = np.zeros(self.as_numbers(labels).shape)
-        width, trees, values = held_out.shape[-1], [], []
+        width, trees, values = self.classes or labels.shape[1], [], []
+        held_out = np.zeros((len(rows), width))
         for fold, held in enumerate(held for held in folds if held.any()):
             forest = (ExtraTreesClassifier if self.classes else ExtraTreesRegressor)(
                 TREES_A_FOLD,

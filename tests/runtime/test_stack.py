@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 
 from pgmuda.runtime import kernels, learners
-from pgmuda.runtime.drift import with_shares
 from pgmuda.runtime.fitted import call_on_array
 from pgmuda.runtime.mix import Mix, learner_weights
 from pgmuda.runtime.power_laws import Logarithm, Logged
@@ -165,10 +164,3 @@ def test_whitening_is_that_of_one_covariance(rows):
     assert whiten.precision_diagonal() == pytest.approx(precision.diagonal())
     if rows > 100:
         assert np.cov(whiten(residuals).T) == pytest.approx(np.eye(6), abs=0.12)
-
-
-def test_scaling_odds_reaches_the_shares_and_keeps_the_order():
-    chances = learners.softmax(RNG.normal(size=(200, 2)))
-    scaled = with_shares(chances, np.array([0.9, 0.1]))
-    assert scaled.mean(0) == pytest.approx([0.9, 0.1], abs=1e-3)
-    assert (scaled[:, 0].argsort() == chances[:, 0].argsort()).all()

@@ -58,7 +58,7 @@ def _equations(notation: Notation, own: Symbols) -> list[tuple[str, str]]:
     parts |= {
         "first": Written(notation.call(predictor, own["row"])),
         "second": Written(notation.call(predictor, own["restored"])),
-        "followed": Written(notation.call(own["clusters"], own["restored"])),
+        "followed": Written(notation.call(own["clusters"], own["row"])),
     }
     equations, corrected = {}, "first"
     if "offsets" in own:
@@ -104,8 +104,9 @@ def _columns_for_classes(say: Symbols) -> Iterator[Part]:
         yield (
             f"{say['moved']} tests that account against one in which no column changed and any "
             "cloud may have any weight, fitted by 12 steps of EM. It is the logistic function of "
-            "(E - 5) / 0.7, where E is the nats a row by which the first wins, after the BIC's "
-            "penalty. That is no posterior probability: evidence counts per row, so that many "
+            "(E / T - 1) / 0.14, where E is the nats a row by which the first wins, after the BIC's "
+            "penalty, and T is 0.5 for each column, kept from 3 to 5. That is no posterior "
+            "probability: evidence counts per row, so that many "
             "rows do not turn a slight misfit into a shift. Within 0.02 of 0 or 1 it is rounded, "
             "and at 0 no column is changed."
         )
@@ -122,13 +123,21 @@ def _columns_for_numbers(say: Symbols) -> Iterator[Part]:
 
 
 def _drift(say: Symbols) -> str:
-    scaled = f"{say['moved']} times" if "moved" in say else "the product of"
+    scaled = (
+        f"0 unless {say['moved']} is over 0.5, and then that times"
+        if "moved" in say
+        else "the product of"
+    )
     return (
-        f"{say['clusters']} comes from 30 rounds of EM with one Gaussian for each class, in 40 "
-        "principal components of the domain's restored rows. The stack is a second opinion in each "
-        "round, 7 neighbours are drawn to agree, and the shares are held halfway to the source's, "
-        "so the rounds maximize no one quantity. A row gets the mean result of the 3 nearest "
-        f"groups of 5 neighbours. {say['drift']} is {scaled} two soft thresholds: the source's "
-        "neighbours share their class, 0.7 of the way from chance to always, and the domain's "
-        "rows are 1.2 times as near to each other as to the source's."
+        f"{say['clusters']} starts from the stack's mean over two readings of the domain: as it "
+        "is, and with the source's means and spreads. Each class's odds are scaled by its share "
+        "in the source over its resulting share, to the power 3. That opinion is spread among 10 "
+        "neighbours, by angle in 40 principal components. In each of 2 rounds, a Gaussian is "
+        "fitted to each class, and its opinion is averaged with the first and spread again. These "
+        "steps maximize no one quantity. A row gets the mean result of the 3 nearest groups of 5 "
+        f"neighbours. {say['drift']} is {scaled} two soft thresholds. The source's neighbours "
+        "share their class, 0.45 of the way from chance to always. And the source's leading axes "
+        f"(a third of them, up to 20) hold under 0.8 as much of the variance of {say['restored']} as "
+        "the domain's own do, or else its rows are 1.2 times as near to each other as to the "
+        "source's."
     )
