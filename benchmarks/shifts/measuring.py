@@ -45,7 +45,7 @@ def measure_spec(task: Task, spec: str, seed: int) -> dict[str, Any]:
             )
             plain = run.predict(rows, as_domain=source)["prediction"].to_numpy()
             scores[f"{spec}, unadapted"] = _score(task, frame, plain)
-    found = {"scores": scores, "seconds": seconds}
+    found = {"scores": scores, "seconds": seconds, "expected": _expected(task, metrics)}
     if task.kind == "number":
         return found | {"coverage": (metrics["scores"]["source"] or {}).get("coverage")}
     scored = (metrics, metrics["linear"], metrics["boosting"])
@@ -70,6 +70,15 @@ def _score(task: Task, frame: pd.DataFrame, predicted: np.ndarray) -> float:
     truth = rows["label"].to_numpy()
     each = 100.0 * (predicted == truth) if task.kind == "class" else (predicted - truth) ** 2
     return float(pd.Series(each).groupby(rows["domain"].to_numpy()).mean().mean())
+
+
+def _expected(task: Task, metrics: dict[str, Any]) -> list[dict[str, float]]:
+    """For each target, the score that the run expected without labels, beside the true one."""
+    key = "accuracy" if task.kind == "class" else "error"
+    return [
+        found[key] | {"true": metrics["domains"][domain]}
+        for domain, found in metrics.get("shift", {}).items()
+    ]
 
 
 def _shares_held(frame: pd.DataFrame, metrics: dict[str, Any]) -> float | None:

@@ -22,7 +22,11 @@ def report(tasks: Sequence[Task], results: Results) -> Iterator[str]:
         if own := [task for task in tasks if task.kind == kind]:
             scores = {task.name: _comparable(kind, seeds[task.name]) for task in own}
             yield from _table(title, kind, own, scores)
-    yield from _further([result for result in results if result["scores"]])
+    scored = [result for result in results if result["scores"]]
+    yield from _further(scored)
+    if aside := {task.name for task in tasks if task.set_aside}:
+        yield "On the tables that are set aside:"
+        yield from _further([result for result in scored if result["task"] in aside])
 
 
 def _comparable(kind: str, scores: dict[str, list[float]]) -> dict[str, list[float]]:
@@ -94,6 +98,11 @@ def _further(results: Results) -> Iterator[str]:
             yield f"  Calibration error no worse than both baselines' in {share:.0%} of runs."
         if held := [run["shares held"] for run in runs if run.get("shares held") is not None]:
             yield f"  The ranges of class shares hold the truth in {mean(held):.0%} of cases."
+        for name, kind in (("accuracy", True), ("squared error", False)):
+            own = (run for run in runs if ("calibration" in run) == kind)
+            if expected := [one for run in own for one in run["expected"]]:
+                share = mean(one["low"] <= one["true"] <= one["high"] for one in expected)
+                yield f"  The range of the expected {name} holds the truth in {share:.0%} of cases."
         if covered := [run["coverage"] for run in runs if run.get("coverage") is not None]:
             yield f"  95% intervals cover {mean(covered):.1f}% of held-out source rows."
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pgmuda.analysis.expected_score import expected_accuracy, expected_error
 from pgmuda.data.codec import Codec
 from pgmuda.data.dataset import Rows
 from pgmuda.runtime import Shift
@@ -28,45 +29,47 @@ def shifts_found(trained: Trained, rows: Rows, label: str) -> dict[str, dict[str
     shift = next((part for part in parts if part.stack.label == label), None)
     if shift is None:
         return {}
-    codec, store, stack = (
-        trained.manifest.codec,
-        Store(rows, trained.spec.model, trained.device),
-        shift.stack,
-    )
+    codec, stack = trained.manifest.codec, shift.stack
+    store = Store(rows, trained.spec.model, trained.device)
     survey = Survey(trained.module, store, torch.arange(len(store), device=trained.device))
-    found = {}
     with evaluating(trained.module, trained.device):
-        labelled = stack.sample(survey, stack.labelled_source(survey), SHIFT_ROWS)
-        source, counts = stack.rows_of(labelled), labelled.weights(by_class=False)
-        centre, spread = mean_over(source, counts), np.sqrt(variance_over(source, counts))
-        spread = np.where(spread > 0, spread, 1)
-        for name in codec.targets:
-            domain = codec.domains.index(name)
-            own = stack.sample(survey, survey.group == domain, SHIFT_ROWS)
-            if not len(own.group):
-                continue
-            seen, known = stack.rows_of(own), shift.known
-            offset, gain = as_array(known.offset[domain]), as_array(known.gain[domain])
-            corrected = float(known.columns[domain]) > 0.5
-            restored = (seen - offset) / gain if corrected else seen
-            weights = own.weights(by_class=False)
-            moved = (mean_over(seen, weights) - centre) / spread
-            taken = mean_over(seen - restored, weights) / spread
-            found[name] = {
-                "covered": float(mean_over(shift.coverage.covers(restored), weights)),
-                "instruments": float(known.columns[domain]),
-                "drift": float(known.drift[domain]),
-                "moved": _moved(list(_feature_names(codec, stack.reads)), moved, taken),
-            }
-            if stack.classes:
-                logits = shift(*(own[read] for read in stack.reads), domain=own.group)
-                plain = shift.untilted(call_on_array(stack.mix, restored))
-                adapted = shift.untilted(as_array(logits.softmax(-1)))
-                ranges = _shares(adapted, plain, as_array(shift.shares), weights)
-                found[name]["shares"] = dict(
-                    zip(map(str, codec.classes(label)), ranges, strict=False)
-                )
-    return found
+        source = stack.sample(survey, stack.labelled_source(survey), SHIFT_ROWS)
+        places = {name: survey.group == codec.domains.index(name) for name in codec.targets}
+        return {
+            name: _found(shift, codec, source, stack.sample(survey, own, SHIFT_ROWS))
+            for name, own in places.items()
+            if own.any()
+        }
+
+
+def _found(shift: Shift, codec: Codec, source: Survey, own: Survey) -> dict[str, Any]:
+    stack, known, domain = shift.stack, shift.known, int(own.group[0])
+    seen, weights = stack.rows_of(own), own.weights(by_class=False)
+    offset, gain = as_array(known.offset[domain]), as_array(known.gain[domain])
+    restored = (seen - offset) / gain if float(known.columns[domain]) > 0.5 else seen
+    theirs, counts = stack.rows_of(source), source.weights(by_class=False)
+    spread = np.sqrt(variance_over(theirs, counts))
+    spread = np.where(spread > 0, spread, 1)
+    moved = (mean_over(seen, weights) - mean_over(theirs, counts)) / spread
+    taken = mean_over(seen - restored, weights) / spread
+    covered = float(mean_over(shift.coverage.covers(restored), weights))
+    found = {
+        "covered": covered,
+        "instruments": float(known.columns[domain]),
+        "drift": float(known.drift[domain]),
+        "moved": _moved(list(_feature_names(codec, stack.reads)), moved, taken),
+    }
+    if not stack.classes:
+        scales = codec.decode_spread(stack.label, np.ones(stack.width))
+        return found | {"error": expected_error(stack.mix, restored, weights, covered, scales)}
+    chances = as_array(shift(*(own[read] for read in stack.reads), domain=own.group).softmax(-1))
+    adapted, plain = map(shift.untilted, (chances, call_on_array(stack.mix, restored)))
+    ranges = _shares(adapted, plain, as_array(shift.shares), weights)
+    right = adapted[np.arange(len(adapted)), chances.argmax(1)]
+    return found | {
+        "shares": dict(zip(map(str, codec.classes(stack.label)), ranges, strict=False)),
+        "accuracy": expected_accuracy(right, weights, len(theirs)),
+    }
 
 
 def _feature_names(codec: Codec, variables: tuple[str, ...]) -> Iterator[str | None]:

@@ -18,7 +18,16 @@ def _line(domain: str, found: Mapping[str, Any]) -> str:
     parts = [_shares(found.get("shares", {})), _columns(found["moved"])]
     parts.append("the classes have drifted, and were followed" * (found["drift"] > 0.5))
     parts.append(f"the source covers {found['covered']:.0%} of the rows{' now' * is_corrected}")
-    return f"Shift in {domain}: {'; '.join(filter(None, parts))}."
+    return f"Shift in {domain}: {'; '.join(filter(None, parts))}.{_expected(found)}"
+
+
+def _expected(found: Mapping[str, Any]) -> str:
+    if "accuracy" in found:
+        score = "an accuracy of about {estimate:.0f}% ({low:.0f}% to {high:.0f}%)"
+        return f" Judged without its labels, expect {score.format(**found['accuracy'])}."
+    score = "a squared error of about {estimate} ({low} to {high})"
+    rounded = {end: f"{float(f'{value:.2g}'):,.12g}" for end, value in found["error"].items()}
+    return f" Judged without its labels, expect {score.format(**rounded)}."
 
 
 def _shares(shares: Mapping[str, Mapping[str, float]]) -> str:

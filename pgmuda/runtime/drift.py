@@ -14,6 +14,8 @@ DRIFT_AXES = 40
 DRIFT_NEIGHBOURS = 10
 DRIFT_ROUNDS = 2
 SMOOTHING = 0.9
+DOUBT = 0.3
+"""Shared out among the classes, since a predictor is too sure of rows that drifted."""
 PULL = 3
 """The power of the factor that draws a class's share towards the source's."""
 
@@ -53,9 +55,10 @@ def follow_clusters(
 
     A Gaussian for each class then gives a second opinion, which is spread in turn.
     """
+    doubted = normalized(chances + DOUBT / chances.shape[1])
     centre, axes = rows.mean(0), leading_axes(rows, DRIFT_AXES)
     points = (rows - centre) @ axes.T
-    walk, opinion = random_walk(on_sphere(points)), towards_shares(chances, shares, weights)
+    walk, opinion = random_walk(on_sphere(points)), towards_shares(doubted, shares, weights)
     beliefs = spread(opinion, walk)
     for _ in range(DRIFT_ROUNDS):
         second = softmax(class_scores(points, beliefs, weights) + np.log(opinion + 0.01))

@@ -33,7 +33,11 @@ USUAL = (0.01, 0.99)
 
 
 class Mix(Fitted):
-    """Maps standardised rows to class probabilities, or to means. `power` calibrates classes."""
+    """Maps standardised rows to class probabilities, or to means. `power` calibrates classes.
+
+    For numbers, `error` is the squared error on held-out rows, and `dissent` the learners'
+    variance there.
+    """
 
     def __init__(self, learners: Sequence[Learner]) -> None:
         super().__init__("weights", "power", "spread", "usual", "fading", "error", "dissent")
@@ -72,15 +76,15 @@ class Mix(Fitted):
         losses = squares.sum(1) + (LEAST_BRIER if self.classes else 1e-12)
         weights = learner_weights(losses, self.linear, counts)
         mean = guesses @ weights
-        dissent = mean_over(np.square(guesses - mean[..., None]) @ weights, counts)
-        self.keep(weights=weights, dissent=dissent)
+        self.keep(weights=weights)
         if self.classes:
             self._calibrate(mean, trial)
             return
         # Residuals are seldom Normal, so the scale is the one whose 95% interval holds 95%.
         widest = edge(np.abs(mean - trial.labels), 0.95, counts)
         error = mean_over(np.square(mean - trial.labels), counts)
-        self.keep(spread=np.maximum(widest / 1.96, 1e-3), error=error)
+        dissent = mean_over(np.square(guesses - mean[..., None]) @ weights, counts)
+        self.keep(spread=np.maximum(widest / 1.96, 1e-3), error=error, dissent=dissent)
         if self.linear is not None:
             line_error = mean_over(squares[..., self.linear], counts)[:, None] + 1e-12
             self.keep(
@@ -96,7 +100,7 @@ class Mix(Fitted):
             lambda power: -log_score(softmax(power * logs), trial.labels, trial.weights),
             bounds=(0.5, 1.5),
         ).x
-        self.keep(power=power, error=mean_over(logs.argmax(1) != trial.labels, trial.weights))
+        self.keep(power=power)
 
 
 def edge(values: Array, share: float, counts: Array | None) -> Array:

@@ -267,7 +267,7 @@ class Shift(Fitted):
         gain = (as_array(self.source.spread) + 0.1) / (spread + 0.1)
         alike = (rows - mean) * gain + as_array(self.centre)
         alike = np.where(self.source.movable_in(rows), alike, rows)
-        chances = (as_read + self.untilted(call_on_array(self.stack.mix, alike))) / 2
+        chances = (as_read + 2 * self.untilted(call_on_array(self.stack.mix, alike))) / 3
         return follow_clusters(rows, chances, as_array(self.shares), weights)
 
     def _odds(self, chances: Array, covered: Array, weights: Array | None) -> Array:

@@ -28,6 +28,7 @@ CLASSES = [
     f"T is {instruments.COLUMN_EVIDENCE} for each column",
     "kept from {} to {}".format(*instruments.ROW_EVIDENCE),
     f"each of {drift.DRIFT_ROUNDS} rounds",
+    f"{drift.DOUBT} is shared out",
     f"to the power {drift.PULL}",
     f"in {drift.DRIFT_AXES} principal components",
     f"among {drift.DRIFT_NEIGHBOURS} neighbours",

@@ -104,11 +104,10 @@ def _columns_for_classes(say: Symbols) -> Iterator[Part]:
         yield (
             f"{say['moved']} tests that account against one in which no column changed and any "
             "cloud may have any weight, fitted by 12 steps of EM. It is the logistic function of "
-            "(E / T - 1) / 0.14, where E is the nats a row by which the first wins, after the BIC's "
-            "penalty, and T is 0.5 for each column, kept from 3 to 5. That is no posterior "
-            "probability: evidence counts per row, so that many "
-            "rows do not turn a slight misfit into a shift. Within 0.02 of 0 or 1 it is rounded, "
-            "and at 0 no column is changed."
+            "(E / T - 1) / 0.14, where E is the nats a row by which the first wins, after the "
+            "BIC's penalty, and T is 0.5 for each column, kept from 3 to 5. That is no posterior "
+            "probability: evidence counts per row, so that many rows do not turn a slight misfit "
+            "into a shift. Within 0.02 of 0 or 1 it is rounded, and at 0 no column is changed."
         )
 
 
@@ -130,14 +129,14 @@ def _drift(say: Symbols) -> str:
     )
     return (
         f"{say['clusters']} starts from the stack's mean over two readings of the domain: as it "
-        "is, and with the source's means and spreads. Each class's odds are scaled by its share "
-        "in the source over its resulting share, to the power 3. That opinion is spread among 10 "
-        "neighbours, by angle in 40 principal components. In each of 2 rounds, a Gaussian is "
-        "fitted to each class, and its opinion is averaged with the first and spread again. These "
-        "steps maximize no one quantity. A row gets the mean result of the 3 nearest groups of 5 "
-        f"neighbours. {say['drift']} is {scaled} two soft thresholds. The source's neighbours "
-        "share their class, 0.45 of the way from chance to always. And the source's leading axes "
-        f"(a third of them, up to 20) hold under 0.8 as much of the variance of {say['restored']} as "
-        "the domain's own do, or else its rows are 1.2 times as near to each other as to the "
-        "source's."
+        "is, and, counting twice, with the source's means and spreads. 0.3 is shared out among "
+        "the classes, and each one's odds are scaled by its share in the source over its "
+        "resulting share, to the power 3. That opinion is spread among 10 neighbours, by angle "
+        "in 40 principal components. In each of 2 rounds, a Gaussian is fitted to each class, and "
+        "its opinion is averaged with the first and spread again. These steps maximize no one "
+        "quantity. A row gets the mean result of the 3 nearest groups of 5 neighbours. "
+        f"{say['drift']} is {scaled} two soft thresholds. The source's neighbours share their "
+        "class, 0.45 of the way from chance to always. And the source's leading axes (a third of "
+        f"them, up to 20) hold under 0.8 as much of the variance of {say['restored']} as the "
+        "domain's own do, or else its rows are 1.2 times as near to each other as to the source's."
     )
