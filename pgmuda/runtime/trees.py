@@ -18,6 +18,8 @@ TREES_A_FOLD = 16
 FOREST_LEAF_ROWS = 3
 FOREST_LEAVES = 256
 """Of a tree, at most. With many classes it has fewer, since a leaf holds a number for each."""
+FOREST_DEPTH = 16
+"""Every row pays for the deepest leaf."""
 FOREST_FLOOR = 0.02
 """Added to a class's share of the votes, whose logarithm is then calibrated."""
 
@@ -149,6 +151,7 @@ class Forest(Trees):
         for fold, held in enumerate(held for held in folds if held.any()):
             forest = (ExtraTreesClassifier if self.classes else ExtraTreesRegressor)(
                 TREES_A_FOLD,
+                max_depth=FOREST_DEPTH,
                 min_samples_leaf=FOREST_LEAF_ROWS,
                 max_leaf_nodes=max(16, FOREST_LEAVES // max(1, width // 8)),
                 max_features="sqrt" if self.classes or rows.shape[1] > TREE_COLUMNS else 0.5,
