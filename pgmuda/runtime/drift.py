@@ -9,7 +9,6 @@ from pgmuda.runtime.learners import normalized, softmax
 from pgmuda.runtime.neighbours import nearest, neighbourhoods
 from pgmuda.runtime.weighted import mean_over
 
-COMPARED_AXES = 20
 DRIFT_AXES = 40
 DRIFT_NEIGHBOURS = 10
 DRIFT_ROUNDS = 2
@@ -33,17 +32,13 @@ def leading_axes(rows: Array, count: int) -> Array:
     return np.linalg.svd(rows - rows.mean(0), full_matrices=False)[2][:count]
 
 
-def compared_axes(rows: Array) -> Array:
-    return leading_axes(rows, min(COMPARED_AXES, rows.shape[1] // 3 + 1))
-
-
 def overlap(rows: Array, source_axes: Array) -> float:
     """The rows' variance along the source's leading axes, over that along as many of their own.
 
     An offset leaves it at 1, and other class shares nearly do. It falls as the classes move to
     new directions. Their own axes come from the other half of the rows, or they would always win.
     """
-    own_axes, held = compared_axes(rows[::2]), rows[1::2] - rows[1::2].mean(0)
+    own_axes, held = leading_axes(rows[::2], len(source_axes)), rows[1::2] - rows[1::2].mean(0)
     theirs, ours = (np.square(held @ axes.T).sum() + 1e-9 for axes in (source_axes, own_axes))
     return float(theirs / ours)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmuda.runtime.drift import leading_axes, overlap
 from pgmuda.runtime.fitted import Array, Fitted, as_array
 from pgmuda.runtime.learners import normalized, softmax
 from pgmuda.runtime.neighbours import squared_distances
@@ -27,6 +28,9 @@ SMALL_CHANGE = 0.35
 """An offset in standard deviations, or a log gain, well under this is taken to be none."""
 CHANGE_COST = 0.5
 """Of a heavy-tailed prior on each column's change, which favours a few large ones."""
+COMPARED_AXES = 20
+OVERLAP = 0.8
+"""Rows that overlap the source's leading axes by less than this have turned from its classes."""
 EDGES = (0.001, 0.05, 0.95, 0.999)
 STRAY = 4
 """A stray row is this many times as far from the median as all but 5% are."""
@@ -73,7 +77,7 @@ class Prototypes(SourceModel):
     """
 
     def __init__(self) -> None:
-        super().__init__("centres", "owner", "weights", "noise")
+        super().__init__("centres", "owner", "weights", "noise", "leading")
 
     def fit(self, rows: Array, labels: Array, binary: Array, seed: int) -> None:
         from sklearn.cluster import KMeans
@@ -98,6 +102,7 @@ class Prototypes(SourceModel):
         of_class = np.array(owner)[:, None] == labels
         noise = of_class @ residuals**2 / of_class.sum(1, keepdims=True)
         self.keep(centres=centres, owner=owner, weights=weights, noise=noise)
+        self.keep(leading=leading_axes(rows, COMPARED_AXES))
 
     def correction(self, rows: Array) -> Correction:
         owner, own = as_array(self.owner), as_array(self.weights)
@@ -115,7 +120,20 @@ class Prototypes(SourceModel):
         cost = (offset != 0).sum() * np.log(len(rows)) / len(rows)
         evidence = fit - cost - self._with_any_weights(rows)
         needed = np.clip(COLUMN_EVIDENCE * rows.shape[1], *ROW_EVIDENCE)
-        return Correction(logistic((evidence / needed - 1) / ROW_DOUBT), offset, gain)
+        chance = logistic((evidence / needed - 1) / ROW_DOUBT)
+        # Rows that resemble no class all look like the vaguest, so the shares can't be trusted.
+        if chance and self.have_turned((rows - offset) / gain):
+            offset, gain = self.matching(rows)
+        return Correction(chance, offset, gain)
+
+    def have_turned(self, rows: Array) -> bool:
+        return overlap(rows, as_array(self.leading)) < OVERLAP
+
+    def matching(self, rows: Array) -> tuple[Array, Array]:
+        """The offsets and gains that explain all of the change in means and spreads."""
+        movable, (mean, spread) = self.movable_in(rows), trimmed_moments(rows)
+        gain = np.where(movable, (spread + 0.1) / (as_array(self.spread) + 0.1), 1)
+        return movable * (mean - gain * (as_array(self.weights) @ as_array(self.centres))), gain
 
     def _fewest_offsets(self, rows: Array) -> Array:
         """The clouds' weights under the class shares that leave the fewest columns to explain."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pgmuda.runtime.coverage import Coverage
-from pgmuda.runtime.drift import Landmarks, compared_axes, follow_clusters, overlap
+from pgmuda.runtime.drift import Landmarks, follow_clusters
 from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array, take_if_stored
 from pgmuda.runtime.instruments import Correction, Prototypes, Trends, logistic, trimmed_moments
 from pgmuda.runtime.learners import normalized
@@ -21,12 +21,11 @@ SHIFT_ROWS = 2000
 FEWEST_SHIFT_ROWS = 30
 """A smaller domain says too little of itself, and is predicted as the source is."""
 CLUSTERED = 0.45
-OVERLAP = 0.8
 SEPARATED = 1.2
 DRIFT_DOUBT = 0.015
 """Classes can drift where the source's neighbours agree more than the first. They did if, with its
-columns put back, the domain overlaps the source by less than the second, or is separated from it
-by more than the third. Distances show little among many columns, and axes little among few."""
+columns put back, the domain is separated from the source by more than the second, or has turned.
+Distances show little among many columns, and axes little among few."""
 DRIFT_LANDMARKS = 3
 _FIELDS = {
     "moved": "columns",
@@ -83,11 +82,11 @@ class Shift(Fitted):
     """
 
     def __init__(self, *kinds: str, stack: Stack, domains: int, prior: float = 0) -> None:
-        super().__init__("shares", "agreement", "centre", "axes")
+        super().__init__("shares", "agreement")
         self.register_buffer("class_weights", None)
         self.register_load_state_dict_pre_hook(take_if_stored("class_weights"))
         self.kinds, self.stack, self.domains, self.prior = kinds, stack, domains, prior
-        self.source = Prototypes() if stack.classes else Trends()
+        self.source: Any = Prototypes() if stack.classes else Trends()
         self.coverage, self.known = Coverage(), Tables()
         # In a list, so that what is inferred of a later domain is never saved with the model.
         self._later: list[Tables] = []
@@ -188,8 +187,6 @@ class Shift(Fitted):
         chosen = as_weighted(cut(relative(source.weights(by_class=False)), first))
         rows, labels = rows[first][chosen], labels[first][chosen]
         self.source.fit(rows, labels, as_array(self.stack.binary), self.stack.seed)
-        if "drift" in self.kinds:
-            self.keep(centre=rows.mean(0), axes=compared_axes(rows[:SHIFT_ROWS]))
 
     def _as_source(self, rows: Array, labelled: Any, survey: Any) -> Array:
         """The labelled rows, with a target's columns put back as they will be to predict them."""
@@ -251,22 +248,15 @@ class Shift(Fitted):
             odds = np.stack(list(map(self._odds, chances, covered, [weights] * 2)))
         drift = correction.chance * (correction.chance > 0.5 and "drift" in self.kinds)
         drift *= logistic((float(self.agreement) - CLUSTERED) / DRIFT_DOUBT)
-        if drift:
-            turned = OVERLAP - overlap(both[1], as_array(self.axes))
-            apart = self.coverage.separation(both[1]) - SEPARATED
-            drift *= logistic(max(turned, apart) / DRIFT_DOUBT)
+        if drift and not self.source.have_turned(both[1]):
+            drift *= logistic((self.coverage.separation(both[1]) - SEPARATED) / DRIFT_DOUBT)
         followed = self._followed(rows, chances[0], weights) if drift else None
         return Findings(*correction, odds, drift), followed
 
     def _followed(self, rows: Array, as_read: Array, weights: Array | None) -> Landmarks:
-        """The fitted offsets take a drift for a change of shares, so they play no part here.
-
-        The rows as they are read, and with the source's means and spreads, err in opposite ways.
-        """
-        mean, spread = trimmed_moments(rows)
-        gain = (as_array(self.source.spread) + 0.1) / (spread + 0.1)
-        alike = (rows - mean) * gain + as_array(self.centre)
-        alike = np.where(self.source.movable_in(rows), alike, rows)
+        """The rows as they are read, and with the source's means and spreads, err differently."""
+        offset, gain = self.source.matching(rows)
+        alike = (rows - offset) / gain
         chances = (as_read + 2 * self.untilted(call_on_array(self.stack.mix, alike))) / 3
         return follow_clusters(rows, chances, as_array(self.shares), weights)
 

@@ -35,7 +35,7 @@ CLASSES = [
     f"the {shift.DRIFT_LANDMARKS} nearest groups of {neighbours.AVERAGED_ROWS}",
     f"{shift.SEPARATED} times as near",
     f"{shift.CLUSTERED} of the way from chance",
-    f"up to {drift.COMPARED_AXES}) hold under {shift.OVERLAP} as much",
+    f"{instruments.COMPARED_AXES} leading axes then hold under {instruments.OVERLAP} as much",
 ]
 NUMBERS = [
     f"the middle {mix.USUAL[1] - mix.USUAL[0]:.0%}",

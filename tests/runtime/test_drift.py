@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pgmuda.runtime import drift
+from pgmuda.runtime.instruments import Prototypes
 from pgmuda.runtime.learners import normalized, softmax
 
 RNG = np.random.default_rng(0)
@@ -15,10 +16,19 @@ def rows_of(means, labels):
 
 
 def test_only_new_directions_lower_the_overlap():
-    axes = drift.compared_axes(rows_of(MEANS, LABELS))
+    axes = drift.leading_axes(rows_of(MEANS, LABELS), 20)
     assert drift.overlap(rows_of(MEANS + 5 * RNG.normal(size=80), LABELS), axes) > 0.95
     assert drift.overlap(rows_of(MEANS, LABELS % 2), axes) > 0.95
     assert drift.overlap(rows_of(MEANS + 1.5 * RNG.normal(size=(6, 80)), LABELS), axes) < 0.6
+
+
+def test_drifted_rows_are_not_taken_for_those_of_one_class():
+    source, prototypes = rows_of(MEANS, LABELS), Prototypes()
+    prototypes.fit(source, LABELS, np.zeros(80, bool), seed=0)
+    rows = rows_of(0.2 * MEANS + 0.4 * RNG.normal(size=(6, 80)), LABELS) + 2 * RNG.normal(size=80)
+    chance, offset, gain = prototypes.correction(rows)
+    assert chance == 1
+    assert ((rows - offset) / gain).mean(0) == pytest.approx(source.mean(0), abs=1e-3)
 
 
 def test_the_pull_on_shares_reaches_its_fixed_point():

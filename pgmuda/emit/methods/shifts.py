@@ -96,7 +96,9 @@ def _columns_for_classes(say: Symbols) -> Iterator[Part]:
         "standard deviations to nothing, and update the shares as EM would. The round that is "
         "kept maximizes the mean log-likelihood of a row, less 0.5 times the sum over columns of "
         "log(1 + s), where s is the squared change in units of 0.35. That penalty favours a few "
-        "large changes. A column that defines the domains is never corrected.",
+        "large changes. A column that defines the domains is never corrected. The rows have "
+        "turned if the source's 20 leading axes then hold under 0.8 as much of their variance as "
+        "their own do. In that case each column's mean and spread are matched to the source's.",
         "No gain is taken out: each mean is only moved to where this fit puts it."
         * ("gains" not in say),
     )
@@ -136,7 +138,6 @@ def _drift(say: Symbols) -> str:
         "its opinion is averaged with the first and spread again. These steps maximize no one "
         "quantity. A row gets the mean result of the 3 nearest groups of 5 neighbours. "
         f"{say['drift']} is {scaled} two soft thresholds. The source's neighbours share their "
-        "class, 0.45 of the way from chance to always. And the source's leading axes (a third of "
-        f"them, up to 20) hold under 0.8 as much of the variance of {say['restored']} as the "
-        "domain's own do, or else its rows are 1.2 times as near to each other as to the source's."
+        "class, 0.45 of the way from chance to always. And the domain's rows have turned, or else "
+        f"as {say['restored']} are 1.2 times as near to each other as to the source's."
     )
