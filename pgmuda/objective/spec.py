@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from pgmuda.graph.build import build_model
 from pgmuda.graph.drawing import Drawing, read_drawing
@@ -17,9 +17,14 @@ from pgmuda.graph.settings import Settings, read_settings
 from pgmuda.graph.units import in_own_units
 from pgmuda.objective.bound import Bound, derive_bound
 from pgmuda.objective.maximize import Weighted, read_objective
+from pgmuda.objective.terms import LogQ
 from pgmuda.syntax.diagnostics import Faults, SpecError
+from pgmuda.syntax.parser import parse_value
 from pgmuda.syntax.source import Source
+from pgmuda.syntax.tree import Binding, Name
 
+MOST_SUMMED_ENTRIES = 2000
+"""Classes times the size of the inputs."""
 _KINDS_OF_DATA: dict[Role, Type] = {"label": Type("real"), "input": Type("real", (3, 32, 32))}
 """Stand-ins that select the blocks `for regression`, `for tables` and `for images`."""
 
@@ -59,7 +64,26 @@ def read_spec(
     """Raises `SpecError` with every fault."""
     faults = Faults()
     model = build_model(source, schema or Schema(), overrides or {}, faults)
-    return spec_of(model, source, overrides or {}, faults)
+    return _with_default_estimator(spec_of(model, source, overrides or {}, faults))
+
+
+def _with_default_estimator(spec: Spec) -> Spec:
+    """Sample a costly sum over a label whose predictor the default objective holds to a line.
+
+    Such a predictor hardly feels the noise, and the exact sum would take most of the time.
+    """
+    model = spec.model
+    if model.maximize or "estimator" in model.train:
+        return spec
+    size = sum(model.variables[name].type.size for name in model.with_role("input"))
+    terms = (line.term for line in spec.objective)
+    held = [model.variables[t.factor.child] for t in terms if isinstance(t, LogQ) and t.stiffness]
+    many = [v for v in held if v.type.kind == "class" and v.type.size > 2]
+    if not (costly := [v.name for v in many if v.type.size * size > MOST_SUMMED_ENTRIES]):
+        return spec
+    choice = parse_value(f"each({', '.join(f'{name} = sample' for name in costly)})")
+    model = evolve(model, train={**model.train, "estimator": Binding(Name("estimator"), choice)})
+    return spec_of(model, spec.source, spec.overrides, Faults())
 
 
 def spec_of(model: Model, source: Source, overrides: Mapping[str, object], faults: Faults) -> Spec:

@@ -26,7 +26,7 @@ from pgmuda.objective.spec import Spec, spec_of
 from pgmuda.syntax.diagnostics import Faults
 from pgmuda.syntax.parser import DEFAULT_ORIGIN, parse, parse_value
 from pgmuda.syntax.source import Source
-from pgmuda.syntax.tree import Binding, Name
+from pgmuda.syntax.tree import Binding, Expr, Name
 from pgmuda.training.model_data import EARLIER_SETTINGS, as_data, factor_key, from_data
 
 STAGE_DEFAULTS = {
@@ -67,18 +67,23 @@ def as_format_1_derived(spec: Spec) -> Spec:
     """What the same text meant to a run of format 1, so that such a run can be resumed.
 
     Its guides took no account of batch norm per domain, its default objective had no `given` or
-    `linear`, and its default networks all had one activation.
+    `linear`, its default networks all had one activation, and its sums were exact by default.
     """
     faults, model = Faults(), without_domain_arrows(spec.model)
     model = evolve(model, patterns=derive_patterns(FactorReader(model, faults)))
     lines = tuple(objective_lines(model, of_format_1=True))
-    earlier = spec_of(evolve(model, maximize=lines), spec.source, {}, faults)
+    train = {key: line for key, line in model.train.items() if not _is_default(line.value)}
+    earlier = spec_of(evolve(model, maximize=lines, train=train), spec.source, {}, faults)
     data = as_data(earlier)
     for factor in earlier.model.factors:
-        if factor.via and factor.via.span.source.name == DEFAULT_ORIGIN:
+        if factor.via and _is_default(factor.via):
             stored = data["factors"][factor_key(factor)]
             stored["network"] = stored["network"].replace("act = relu", "act = silu")
     return from_data(data, model.schema)
+
+
+def _is_default(expr: Expr) -> bool:
+    return expr.span.source.name == DEFAULT_ORIGIN
 
 
 def _draft(source: Source, faults: Faults) -> Draft:

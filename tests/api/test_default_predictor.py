@@ -6,6 +6,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import pgmuda
 from pgmuda.syntax.diagnostics import SpecError
+from pgmuda.training.format1 import as_format_1_derived
 
 SPEC = """
 latent h, z : real[2]; domain d
@@ -82,3 +83,14 @@ def test_the_hidden_layers_learn_what_a_line_cannot():
 def test_only_a_predictor_that_can_be_linear_is_held_to_a_line(factors):
     with pytest.raises(SpecError, match="cannot be a linear model"):
         pgmuda.parse(f"input x; label y\n{factors}\nmaximize {{ log q(y, linear = 1) }}").expand()
+
+
+@pytest.mark.parametrize(
+    ("columns", "more", "expected"),
+    [(200, "", "exact"), (201, "", "sample"), (201, "train { estimator = exact }", "exact")],
+)
+def test_a_costly_sum_is_sampled_by_default_and_the_expanded_spec_says_so(columns, more, expected):
+    model = pgmuda.parse(f"input x : real[{columns}]; label y : class[10]{SPEC}{more}")
+    assert pgmuda.parse(model.expand()).spec.settings.estimator_of("y") == expected
+    assert model.spec.settings.estimator_of("y") == expected
+    assert as_format_1_derived(model.spec).settings.estimator_of("y") == "exact"
