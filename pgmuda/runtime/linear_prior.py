@@ -39,6 +39,7 @@ class LinearPrior(nn.Module):
     stiffness: Tensor
     certainty: Tensor
     optimism: Tensor
+    precision: Tensor
 
     def __init__(
         self, network: Network, *recenters: Recenter, reads: Sequence[str], label: str
@@ -56,6 +57,7 @@ class LinearPrior(nn.Module):
         self.register_buffer("stiffness", torch.zeros_like(self._direct))
         self.register_buffer("certainty", torch.zeros(()))
         self.register_buffer("optimism", torch.zeros(network.outputs[0].shape))
+        self.register_buffer("precision", torch.zeros(network.outputs[0].raw_size))
 
     @property
     def _head(self) -> Any:
@@ -84,6 +86,12 @@ class LinearPrior(nn.Module):
     def optimism_of(self, variance: Tensor) -> Tensor:
         """What a Normal's log density loses on new rows, whose errors are larger."""
         return (self.optimism / variance).flatten(-self.optimism.dim()).sum(-1) / 2
+
+    def straying(self, mean: Tensor, *values: Tensor, domain: Tensor | None = None) -> Tensor:
+        """For each row, the squared distance of a number's prediction from the line's."""
+        count, rows = len(self.precision), self._features(values, domain) - self.centre
+        line = nn.functional.linear(rows, self.slopes[:count], self.level[:count])
+        return ((mean.flatten(-self.optimism.dim()) - line).square() * self.precision).sum(-1)
 
     def review(self, survey: Any) -> None:
         if survey.progress > 0:
@@ -122,6 +130,7 @@ class LinearPrior(nn.Module):
             level = np.append(level, as_array(self._network[0].outputs[1].unconstrain(scale)))
             slopes = np.vstack([slopes, 0 * slopes])
             noise = np.append(noise.clip(LEAST_NOISE), np.ones_like(noise))
+            self.precision.copy_(torch.tensor(1 / noise[: len(self.precision)]))
         for buffer, values in (
             (self.centre, centre),
             (self.level, level),
@@ -133,10 +142,14 @@ class LinearPrior(nn.Module):
             buffer.copy_(torch.tensor(values))
 
     def _rows(self, survey: Any) -> Array:
+        values = [survey[name] for name in self.reads]
+        return as_array(self._features(values, survey.group)).astype(float)
+
+    def _features(self, values: Sequence[Tensor], domain: Tensor | None) -> Tensor:
         """As the network reads them."""
-        values, spaces = {name: survey[name] for name in self.reads}, self._network[0].inputs
+        named, spaces = dict(zip(self.reads, values, strict=True)), self._network[0].inputs
         for recenter in self._recenters:
-            values[recenter.reads] = recenter(values[recenter.reads], survey.group)
-        pairs = zip(spaces, values.values(), strict=True)
-        encoded = [space.encode(value, torch.float64) for space, value in pairs]
-        return as_array(join_features(encoded, [space.encoded_shape for space in spaces]))
+            named[recenter.reads] = recenter(named[recenter.reads], domain)
+        pairs = zip(spaces, named.values(), strict=True)
+        encoded = [space.encode(value, self.centre.dtype) for space, value in pairs]
+        return join_features(encoded, [space.encoded_shape for space in spaces])

@@ -94,3 +94,22 @@ def test_a_costly_sum_is_sampled_by_default_and_the_expanded_spec_says_so(column
     assert pgmuda.parse(model.expand()).spec.settings.estimator_of("y") == expected
     assert model.spec.settings.estimator_of("y") == expected
     assert as_format_1_derived(model.spec).settings.estimator_of("y") == "exact"
+
+
+def test_beyond_the_labelled_rows_a_number_follows_the_line():
+    x = np.random.default_rng(0).normal(size=(900, 2)) + 7 * TARGET[:, None] * [1, 0]
+    y = x[:, 1] + 2 * np.abs(x[:, 0]).clip(max=3)
+    line = LinearRegression().fit(x[~TARGET], y[~TARGET]).predict(x[TARGET])
+    run = fit(x, y, steps=400)
+    assert run.metrics["source"] < 0.2
+    # At the source's edge the labels lie over 4 above the line.
+    assert np.abs(predict(run, x[TARGET])["prediction"] - line).mean() < 2
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("is_class", [True, False])
+def test_its_steps_can_be_captured_on_a_card(one_class, is_class):
+    x, y = one_class
+    spec = SPEC + "train { capture = true }"
+    run = fit(x, y if is_class else x.sum(1) + y, spec, steps=12, device="cuda")
+    assert np.isfinite(predict(run, x[TARGET], "new")["prediction"].astype(float)).all()

@@ -98,10 +98,15 @@ def test_the_prior_around_a_line(kind):
     if kind == "real[2]":
         squares[:2] /= prior.level[2:].exp().square().unsqueeze(1)
         names["lost"] = (prior.optimism / (2 * module.p_y(x).variance)).sum(1).mean().item()
+        other = tiny.batch["x"][1]
+        line = (other - x.mean(0)) @ prior.slopes[:2].T + prior.level[:2]
+        gaps = (module.p_y(other).mean - line) / prior.level[2:].exp()
+        names["strayed"] = gaps.square().sum(1).mean().item()
     drift = 0 if names else prior.certainty * (moved @ x.mean(0)).square().sum()
     names["departure"] = numbers((squares.sum() + drift).sqrt())
     names["fit"] = module.terms(tiny.batch)["log q(y)"].item()
     printed = right_of(tiny.spec, "J").replace("E_labelled[log p(y | x)]", "fit")
+    printed = printed.replace("E_unlabelled[straying]", "strayed")
     printed = printed.replace("E_labelled[log p(y | x) − optimism / (2 · variance)]", "fit − lost")
     value = read(printed.translate(str.maketrans("{}", "()")), names)
     assert value == pytest.approx(tiny.objective().item(), rel=0.01)

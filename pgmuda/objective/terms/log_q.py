@@ -19,7 +19,7 @@ from pgmuda.objective.notation import Notation
 from pgmuda.objective.plan import Part, Step
 from pgmuda.objective.planner import Planner
 from pgmuda.objective.predictors import can_be_linear_model, has_direct_path, hidden_stages
-from pgmuda.objective.streams import missing
+from pgmuda.objective.streams import missing, select
 from pgmuda.objective.terms.augment import (
     perturbed,
     perturbed_factor,
@@ -32,6 +32,9 @@ from pgmuda.objective.vocabulary import arguments
 from pgmuda.objective.weights import ONE, read_weight, weight_code
 from pgmuda.syntax.diagnostics import fault
 from pgmuda.syntax.tree import Binary, Expr, Number
+
+STRAYING = 0.05
+"""Small enough for labelled rows to outweigh it wherever they lie."""
 
 
 def _precision(expr: Expr, scope: Scope) -> Expr | None:
@@ -109,6 +112,12 @@ class LogQ(Term):
     def _is_held_number(self) -> bool:
         return bool(self.stiffness) and self.factor.family.name == "Normal"
 
+    @property
+    def _unlabelled(self) -> list[Stream]:
+        """The rows on which a number is held to the line, since no label holds it there."""
+        streams = select(self.model, "all") if self._is_held_number else []
+        return [stream for stream in streams if self.factor.child not in stream.labels]
+
     def formula(self, notation: Notation) -> str:
         score, weights = self.log_score(notation), self._weights(notation)
         own = {word: notation.own(word, self.factor.key) for word in self._line_words}
@@ -125,14 +134,15 @@ class LogQ(Term):
         if self.stiffness:
             departure = notation.squared_norm(own["departure"])
             parts.append(notation.weighted(Number(self.stiffness / 2), departure))
+        if self._unlabelled:
+            mean = notation.expect(notation.word("unlabelled"), own["straying"])
+            parts.append(notation.weighted(Number(STRAYING * self.stiffness), mean))
         return notation.braces(" − ".join(parts)) if parts[1:] else parts[0]
 
     @property
     def _line_words(self) -> list[str]:
-        return ["departure"] * bool(self.stiffness) + [
-            "optimism",
-            "variance",
-        ] * self._is_held_number
+        words = ["departure"] * bool(self.stiffness) + ["straying"] * bool(self._unlabelled)
+        return words + ["optimism", "variance"] * self._is_held_number
 
     def log_score(self, notation: Notation) -> str:
         return notation.log(perturbed_factor(notation, self.factor, self.options.get("augment")))
@@ -182,6 +192,11 @@ class LogQ(Term):
                 "It also holds how far the logits at the mean of the labelled rows have left the "
                 "line's. Their squares are weighted by 1 less 5 times the mean Gini impurity of "
                 "the line's probabilities, or by 0 if that is negative."
+            )
+        if self._unlabelled:
+            yield (
+                f"{say['straying']} is the squared distance of the predicted mean from the line, "
+                "over that held-out mean squared error, on a row that lacks the label."
             )
 
     @property
@@ -260,4 +275,15 @@ class LogQ(Term):
 
             step = planner.mean_of(self.streams, optimism)
             parts.append(Part(f"{self.title}: optimism", step, Number(-1)))
+        if self._unlabelled:
+            data = [planner.data(name) for name in (*reads, *([domain] if domain else []))]
+            listed = [f"{{{at}}}" for at in range(1, len(data) + 1)]
+            listed[len(reads) :] = [f"domain={slot}" for slot in listed[len(reads) :]]
+
+            def straying(stream: Stream) -> Step:
+                code = f"{prior}.straying({{0}}.mean, {', '.join(listed)})"
+                return planner.step(code, self._predictive(planner, stream), *data)
+
+            step = planner.mean_of(self._unlabelled, straying)
+            parts.append(Part(f"{self.title}: straying", step, Number(-STRAYING * self.stiffness)))
         return parts
