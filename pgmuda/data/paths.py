@@ -10,16 +10,18 @@ from scipy.stats import f as fisher
 
 from pgmuda.data.dataset import Dataset
 from pgmuda.graph.schema import PathFinding
-from pgmuda.runtime.carrying import LANDMARKS, carry_clusters, walked, within_cells
+from pgmuda.runtime.carrying import carry_clusters, linked, walked, within_cells
 from pgmuda.runtime.curriculum import domain_distances
 from pgmuda.runtime.fitted import Array
 from pgmuda.runtime.neighbours import nearest
 
+SAMPLED_ROWS = 200
+"""Of each domain. Among many more, even classes that touch would keep a short walk in."""
 FEWEST_ROWS = 20
 """Of a typical source and of a typical target."""
 COVERED = 0.75
 """Rows cover a domain if this share of it is as near to them as 95% of them are to each other."""
-SEPARATE, TESTING_STEPS = 0.9, 10
+SEPARATE, TESTING_LINKS, TESTING_STEPS = 0.9, 6, 10
 """Classes are separate clusters if a walk of so many steps keeps their labels this well."""
 ALIKE = 0.8
 """A step is short if this share of the rows get the class of the lender's nearest row."""
@@ -86,15 +88,13 @@ def _sampled(dataset: Dataset) -> Domains | str:
     ((label, known),) = rows.known.items()
     sources, targets = (
         [
-            np.flatnonzero(side & (rows.domain == at))[:LANDMARKS]
+            np.flatnonzero(side & (rows.domain == at))[:SAMPLED_ROWS]
             for at in np.unique(rows.domain[side])
         ]
         for side in (known & ~rows.target, rows.target)
     )
     if not sources or not targets:
         return "there is no target" if sources else "no source has labels"
-    if len(sources) + len(targets) < 3:
-        return "two domains make no path"
     if min(np.median(list(map(len, side))) for side in (sources, targets)) < FEWEST_ROWS:
         return f"the domains have under {FEWEST_ROWS} rows"
     sizes = [len(own) for own in (*sources, *targets)]
@@ -127,7 +127,7 @@ def _covers(rows: Array, domains: list[Array]) -> bool:
 def _separation(points: Array, labels: Array) -> float:
     """1 if a short walk never leaves a class, and 0 if it stays no more often than by chance."""
     chance = np.square(labels.mean(0)).sum()
-    stays = (labels * walked(points, labels, TESTING_STEPS)).sum(1).mean()
+    stays = (labels * walked(linked(points, TESTING_LINKS), labels, TESTING_STEPS)).sum(1).mean()
     return float((stays - chance) / max(1 - chance, 1e-9))
 
 

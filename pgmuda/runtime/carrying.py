@@ -6,11 +6,11 @@ from pgmuda.runtime.fitted import Array
 from pgmuda.runtime.neighbours import nearest, squared_distances
 from pgmuda.runtime.whitening import whitening_of
 
-LANDMARKS = 200
-"""The rows of a domain that are matched. With more, a walk would cover less of a cluster."""
-LINKS = 6
-"""A walk follows links from each row to this many of the nearest."""
-SETTLING_STEPS = 300
+LANDMARKS = 1000
+"""The most rows of a domain that are matched."""
+LINKS, SHARING_POWER = 10, 4
+STEPS_A_ROW = 16
+"""More rows make a walk's steps shorter, so it takes more of them to cross a cluster."""
 LEAST_VARIANCE = 1e-3
 
 
@@ -38,12 +38,17 @@ def within_cells(rows: Array, taught: Array, cells: Array) -> Array:
     return whitening_of(rows[taught] - means[cell], scale, LEAST_VARIANCE)(rows)
 
 
-def walked(points: Array, labels: Array, steps: int) -> Array:
-    """The mean label at the end of a random walk from each point, which seldom leaves a cluster."""
+def linked(points: Array, count: int) -> Array:
+    """1 from each point to itself and to its `count` nearest, and else 0."""
     links = np.zeros((len(points), len(points)))
-    np.put_along_axis(links, nearest(points, points, LINKS + 1)[0], 1, 1)
-    links += links.T
-    return np.asarray(np.linalg.matrix_power(links / links.sum(1, keepdims=True), steps) @ labels)
+    np.put_along_axis(links, nearest(points, points, count + 1)[0], 1, 1)
+    return links
+
+
+def walked(links: Array, labels: Array, steps: int) -> Array:
+    """The mean label at the end of a random walk from each point. Links lead both ways."""
+    both = links + links.T
+    return np.asarray(np.linalg.matrix_power(both / both.sum(1, keepdims=True), steps) @ labels)
 
 
 def carry_clusters(points: Array, lender: Array, labels: Array) -> Array:
@@ -54,7 +59,9 @@ def carry_clusters(points: Array, lender: Array, labels: Array) -> Array:
     """
     first = slice(LANDMARKS)
     carried = transport_plan(points[first], lender[first]) @ labels[first]
-    settled = walked(points[first], carried, SETTLING_STEPS)
+    links = linked(points[first], LINKS)
+    # The two ends of a stray link between clusters share few neighbours, so it is seldom taken.
+    settled = walked(links * (links @ links.T) ** SHARING_POWER, carried, STEPS_A_ROW * len(links))
     # Where walks leak between clusters, the commonest class would otherwise take them all.
     classes = (settled / (settled.mean(0) + 1e-12)).argmax(1)
     return np.eye(labels.shape[1])[classes[nearest(points, points[first], 1)[0][:, 0]]]

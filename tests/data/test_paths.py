@@ -55,7 +55,7 @@ def leaps(place, rows, rng):
         (partial(along, ring, sources=[0]), 3, "sources don't move"),
         (partial(along, leaps), 3, "no long path"),
         (partial(along, loses_a_class), 3, "can't be followed"),
-        (partial(along, wheel, domains=2, sources=[0]), 3, "two domains"),
+        (partial(along, ring, domains=2, sources=[0]), 3, "no long path"),
         (partial(along, wheel, rows=(1, 9)), 3, "under 20 rows"),
         (partial(along, wheel, sources=range(20)), 3, "no target"),
     ],

@@ -17,10 +17,11 @@ from pgmuda.objective.vocabulary import ROW, literal
 from pgmuda.syntax.diagnostics import fault
 
 _CLUSTERS = (
-    " Distances are whitened by the sources' covariance within a class and a domain, and up to 200 "
-    "rows of each domain are matched. Their class shares are averaged over a random walk of 300 "
-    "steps, on links from each row to its 6 nearest, and divided by their means in the domain. "
-    "Every row then takes the class that is largest at the nearest matched row."
+    " Distances are whitened by the sources' covariance within a class and a domain, and up to "
+    "1,000 rows of each domain are matched. Their class shares are averaged over a random walk of "
+    "16 steps for each of them, and divided by their means in the domain. The walk follows links "
+    "from each row to its 10 nearest, weighted by the fourth power of the number of neighbours "
+    "that both ends share. Every row then takes the largest class of the nearest matched row."
 )
 
 
