@@ -10,12 +10,12 @@ from pgmuda.objective.prose import factors_named, in_full, named
 
 _LEARNERS = {
     "linear": "{regression} regression with a cross-validated penalty",
-    "kernel": "ridge regression on a linear plus a Matérn 3/2 kernel with up to 400 centres",
+    "kernel": "ridge regression on a linear plus a Matern 3/2 kernel with up to 400 centres",
     "boosting": "gradient-boosted trees of 12 leaves on up to 64 columns",
     "forest": "80 extremely randomized trees of up to 256 leaves",
     "log_linear": "ridge regression on the columns' logarithms",
     "power_law": "ridge regression from the columns' logarithms to the label's",
-    "log_kernel": "ridge regression from the columns' logarithms, on a linear plus a Matérn 3/2 "
+    "log_kernel": "ridge regression from the columns' logarithms, on a linear plus a Matern 3/2 "
     "kernel with up to 400 centres, averaged over the label and its logarithm",
 }
 _LOGARITHMS = (
