@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from pgmuda.runtime.fitted import Array, as_array
 from pgmuda.runtime.instruments import Prototypes, Trends
 from pgmuda.runtime.likeness import Likeness
+from pgmuda.runtime.recenter_format1 import SplitShift, migrate
 from pgmuda.runtime.weighted import as_weighted, relative
 
 RECENTER_ROWS = (30, 2000)
@@ -36,7 +37,8 @@ class Recenter(nn.Module):
         self.register_buffer("table", torch.tensor([1.0] * size + [0] * size).repeat(domains, 1))
         self.likeness, self.prototypes, self.trends = Likeness(), Prototypes(), Trends()
         self.extension: Tensor | None = None
-        self.register_load_state_dict_pre_hook(tabulate_moments)
+        self.format1 = SplitShift()
+        self.register_load_state_dict_pre_hook(migrate)
 
     def forward(self, value: Tensor, domain: Tensor) -> Tensor:
         table = self.table if self.extension is None else self.extension
@@ -94,6 +96,8 @@ class Recenter(nn.Module):
         found = None
         if len(places) >= RECENTER_ROWS[0]:
             rows = self._rows(survey, places)
+            if len(self.format1.reference):
+                return self.format1.entry(rows).to(self.table)
             blamed = (one for model in models if (one := model.correction(rows)).chance > 0.5)
             found = self.likeness.correction(rows, is_pooled) or next(blamed, None)
         offset, gain = (found.offset, found.gain) if found else (0, np.ones(len(self.centre)))
@@ -115,17 +119,3 @@ def sample_of(survey: Any, places: Array, most: int = RECENTER_ROWS[1]) -> Any:
     places = np.flatnonzero(places) if places.dtype == bool else places
     places = np.random.default_rng(0).permutation(places)[:most]
     return survey.take(places[as_weighted(relative(survey.take(places).weights(by_class=False)))])
-
-
-def tabulate_moments(module: Recenter, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """Runs up to 0.2.0 stored each domain's moments, and how far training came to trust them."""
-    if prefix + "moments" not in state:
-        return
-    names = ("moments", "reference", "trust", "axes", "variances")
-    moments, reference, trust, *_unused = (state.pop(prefix + name) for name in names)
-    (mean, offset, log_scale), trust = moments.unbind(1)[:3], (3 * trust).tanh()
-    part = 1 + trust.clamp_max(0)
-    removed = part * offset + trust.clamp_min(0) * (mean - reference[0] - offset)
-    factor = (-part * log_scale).exp()
-    state.update(module.state_dict(prefix=prefix))
-    state[prefix + "table"] = torch.cat([factor, mean * (1 - factor) - removed], 1)

@@ -123,8 +123,8 @@ def test_names_become_symbols(name, expected):
 @pytest.mark.parametrize(
     "text",
     [
-        "x → y via stack(linear)",
         "label y : real[1]; x → y via stack(linear)",
+        "label y : real[1]; x → y via stack(linear, forest)",
     ],
 )
 def test_a_percentage_does_not_comment_out_its_paragraph(text):

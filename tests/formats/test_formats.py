@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from attrs import evolve
@@ -108,3 +109,11 @@ def test_resuming_knows_the_default_predictor_of_format_1():
     now, then = pgmuda.parse(source).spec, pgmuda.parse(source + written).spec
     assert not is_same_training(then, now)
     assert is_same_training(then, as_format_1_derived(now))
+
+
+def test_a_released_run_recentres_a_new_domain_as_it_did():
+    run, t = pgmuda.load_run(HERE / "1" / "table", device="cpu"), np.arange(60)
+    rows = {"a": np.sin(t) + 2, "b": np.cos(3 * t) - 1, "kind": ["u", "v"] * 30}
+    found = run.predict(rows | {"site": ["new"] * 60})["probability_yes"][:3]
+    # Release 0.2.0 gave these.
+    assert found == pytest.approx([0.35531, 0.60041, 0.36272], abs=1e-4)
