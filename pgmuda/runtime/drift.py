@@ -11,7 +11,7 @@ from pgmuda.runtime.weighted import mean_over
 
 DRIFT_AXES = 40
 DRIFT_NEIGHBOURS = 10
-DRIFT_ROUNDS = 2
+DRIFT_ROUNDS = 4
 SMOOTHING = 0.9
 DOUBT = 0.3
 """Shared out among the classes, since a predictor is too sure of rows that drifted."""
@@ -43,21 +43,18 @@ def overlap(rows: Array, source_axes: Array) -> float:
     return float(theirs / ours)
 
 
-def follow_clusters(
-    rows: Array, chances: Array, shares: Array, weights: Array | None = None
-) -> Landmarks:
-    """Spread the predictor's `chances` among neighbours, which tend to share a class.
+def follow_clusters(rows: Array, opinion: Array, weights: Array | None = None) -> Landmarks:
+    """Spread the predictor's `opinion` among neighbours, which tend to share a class.
 
     A Gaussian for each class then gives a second opinion, which is spread in turn.
     """
-    doubted = normalized(chances + DOUBT / chances.shape[1])
     centre, axes = rows.mean(0), leading_axes(rows, DRIFT_AXES)
     points = (rows - centre) @ axes.T
-    walk, opinion = random_walk(on_sphere(points)), towards_shares(doubted, shares, weights)
+    walk = random_walk(on_sphere(points))
     beliefs = spread(opinion, walk)
     for _ in range(DRIFT_ROUNDS):
         second = softmax(class_scores(points, beliefs, weights) + np.log(opinion + 0.01))
-        beliefs = spread((opinion + second) / 2, walk)
+        beliefs = spread((opinion + 2 * second) / 3, walk)
     groups = neighbourhoods(on_sphere(points), len(points))
     direction = (on_sphere(on_sphere(points)[groups].mean(1)) @ axes).astype(np.float32)
     return Landmarks(direction, direction @ centre, beliefs[groups].mean(1))
@@ -104,7 +101,7 @@ def towards_shares(chances: Array, shares: Array, weights: Array | None = None) 
 
     That undoes a bias among doubtful rows, and leaves a class out if the rows clearly lack it.
     """
-    chances, logs = chances + 1e-4, np.zeros(len(shares))
+    chances, logs = chances + DOUBT / len(shares), np.zeros(len(shares))
     for _ in range(30):
         mean = mean_over(normalized(chances * np.exp(logs)), weights)
         logs += 0.8 * (PULL * np.log((shares + 0.01) / (mean + 0.01)) - logs) / (1 + PULL)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pgmuda.runtime.coverage import Coverage
-from pgmuda.runtime.drift import Landmarks, follow_clusters
+from pgmuda.runtime.drift import Landmarks, follow_clusters, towards_shares
 from pgmuda.runtime.fitted import Array, Fitted, as_array, call_on_array, take_if_stored
 from pgmuda.runtime.instruments import Correction, Prototypes, Trends, logistic, trimmed_moments
 from pgmuda.runtime.learners import normalized
@@ -20,12 +20,10 @@ SHIFT_ROWS = 2000
 """A domain's shift is inferred from at most this many of its rows."""
 FEWEST_SHIFT_ROWS = 30
 """A smaller domain says too little of itself, and is predicted as the source is."""
-CLUSTERED = 0.45
+CLUSTERED, LOOSELY_CLUSTERED = 0.7, 0.45
+"""How far the source's neighbours must agree, if a domain is separated from it or has turned."""
 SEPARATED = 1.2
 DRIFT_DOUBT = 0.015
-"""Classes can drift where the source's neighbours agree more than the first. They did if, with its
-columns put back, the domain is separated from the source by more than the second, or has turned.
-Distances show little among many columns, and axes little among few."""
 DRIFT_LANDMARKS = 3
 _FIELDS = {
     "moved": "columns",
@@ -246,19 +244,29 @@ class Shift(Fitted):
         covered = [self.coverage.covers(one) for one in both]
         if "shares" in self.kinds:
             odds = np.stack(list(map(self._odds, chances, covered, [weights] * 2)))
-        drift = correction.chance * (correction.chance > 0.5 and "drift" in self.kinds)
-        drift *= logistic((float(self.agreement) - CLUSTERED) / DRIFT_DOUBT)
-        if drift and not self.source.have_turned(both[1]):
-            drift *= logistic((self.coverage.separation(both[1]) - SEPARATED) / DRIFT_DOUBT)
-        followed = self._followed(rows, chances[0], weights) if drift else None
-        return Findings(*correction, odds, drift), followed
+        has_moved = correction.chance > 0.5
+        drift = self._drift(both[has_moved], has_moved) if "drift" in self.kinds else 0.0
+        findings = Findings(*correction, odds, drift)
+        if not drift:
+            return findings, None
+        opinion = self._opinion(rows, chances[0], weights) if has_moved else chances[0]
+        return findings, follow_clusters(rows, opinion, weights)
 
-    def _followed(self, rows: Array, as_read: Array, weights: Array | None) -> Landmarks:
+    def _drift(self, restored: Array, has_moved: bool) -> float:
+        """Distances show little among many columns, and axes little among few."""
+        agreement = float(self.agreement)
+        if has_moved and self.source.have_turned(restored):
+            return logistic((agreement - LOOSELY_CLUSTERED) / DRIFT_DOUBT)
+        if not (clustered := logistic((agreement - CLUSTERED) / DRIFT_DOUBT)):
+            return 0.0
+        return clustered * logistic((self.coverage.separation(restored) - SEPARATED) / DRIFT_DOUBT)
+
+    def _opinion(self, rows: Array, as_read: Array, weights: Array | None) -> Array:
         """The rows as they are read, and with the source's means and spreads, err differently."""
         offset, gain = self.source.matching(rows)
-        alike = (rows - offset) / gain
-        chances = (as_read + 2 * self.untilted(call_on_array(self.stack.mix, alike))) / 3
-        return follow_clusters(rows, chances, as_array(self.shares), weights)
+        matched = self.untilted(call_on_array(self.stack.mix, (rows - offset) / gain))
+        pooled = normalized(np.cbrt((as_read + 0.01) * (matched + 0.01) ** 2))
+        return towards_shares(pooled, as_array(self.shares), weights)
 
     def _odds(self, chances: Array, covered: Array, weights: Array | None) -> Array:
         """One step of EM for the shares, on the rows that the source covers.

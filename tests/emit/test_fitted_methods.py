@@ -34,6 +34,7 @@ CLASSES = [
     f"among {drift.DRIFT_NEIGHBOURS} neighbours",
     f"the {shift.DRIFT_LANDMARKS} nearest groups of {neighbours.AVERAGED_ROWS}",
     f"{shift.SEPARATED} times as near",
+    f"{shift.LOOSELY_CLUSTERED} of the way from chance",
     f"{shift.CLUSTERED} of the way from chance",
     f"{instruments.COMPARED_AXES} leading axes then hold under {instruments.OVERLAP} as much",
 ]

@@ -35,7 +35,7 @@ def test_the_pull_on_shares_reaches_its_fixed_point():
     chances, shares = softmax(RNG.normal(size=(200, 3))), np.array([0.8, 0.15, 0.05])
     scaled = drift.towards_shares(chances, shares)
     factors = ((shares + 0.01) / (scaled.mean(0) + 0.01)) ** drift.PULL
-    assert scaled == pytest.approx(normalized(chances * factors), abs=2e-3)
+    assert scaled == pytest.approx(normalized((chances + drift.DOUBT / 3) * factors), abs=2e-3)
 
 
 @pytest.mark.parametrize("present", [6, 2])
@@ -45,7 +45,7 @@ def test_a_weak_opinion_is_mended_by_clusters_even_if_most_classes_are_missing(p
         rows_of(MEANS, labels),
         softmax(RNG.normal(size=(600, 6)) + 2 * np.eye(6)[labels]),
     )
-    landmarks = drift.follow_clusters(rows, chances, np.full(6, 1 / 6))
+    landmarks = drift.follow_clusters(rows, drift.towards_shares(chances, np.full(6, 1 / 6)))
     nearest = (rows_of(MEANS, labels) @ landmarks.direction.T - landmarks.level).argmax(1)
     assert (chances.argmax(1) == labels).mean() < 0.8
     assert (landmarks.chances[nearest].argmax(1) == labels).mean() > 0.95

@@ -44,7 +44,7 @@ def shift_parts(notation: Notation, factor: Factor) -> Iterator[Part]:
             f"{where}."
         )
     if "drift" in kinds:
-        yield _drift(say)
+        yield from _drift(say)
     if factor.child in model.schema.class_weights:
         yield (
             "The corrections are inferred with the class weights divided out of the stack's "
@@ -123,21 +123,23 @@ def _columns_for_numbers(say: Symbols) -> Iterator[Part]:
     )
 
 
-def _drift(say: Symbols) -> str:
-    scaled = (
-        f"0 unless {say['moved']} is over 0.5, and then that times"
-        if "moved" in say
-        else "the product of"
+def _drift(say: Symbols) -> Iterator[Part]:
+    moved = f"{say['moved']} is over 0.5" if "moved" in say else "the domain is corrected"
+    yield (
+        f"{say['clusters']} starts from the stack's probabilities. If {moved}, those are the "
+        "geometric mean over two readings of the domain: as it is, and, counting twice, with the "
+        "source's means and spreads. Then 0.3 is shared out among the classes, and each one's "
+        "odds are scaled by its share in the source over its resulting share, to the power 3."
     )
-    return (
-        f"{say['clusters']} starts from the stack's mean over two readings of the domain: as it "
-        "is, and, counting twice, with the source's means and spreads. 0.3 is shared out among "
-        "the classes, and each one's odds are scaled by its share in the source over its "
-        "resulting share, to the power 3. That opinion is spread among 10 neighbours, by angle "
-        "in 40 principal components. In each of 2 rounds, a Gaussian is fitted to each class, and "
-        "its opinion is averaged with the first and spread again. These steps maximize no one "
-        "quantity. A row gets the mean result of the 3 nearest groups of 5 neighbours. "
-        f"{say['drift']} is {scaled} two soft thresholds. The source's neighbours share their "
-        "class, 0.45 of the way from chance to always. And the domain's rows have turned, or else "
-        f"as {say['restored']} are 1.2 times as near to each other as to the source's."
+    yield (
+        "That opinion is spread among 10 neighbours, by angle in 40 principal components. In each "
+        "of 4 rounds, a Gaussian is fitted to each class, and its opinion, counting twice, is "
+        "averaged with the first and spread again. These steps maximize no one quantity. A row "
+        "gets the mean result of the 3 nearest groups of 5 neighbours."
+    )
+    yield (
+        f"{say['drift']} is a soft threshold on how often the source's neighbours share their "
+        f"class. If {moved} and the rows have turned, it lies 0.45 of the way from chance to "
+        "always. Otherwise it lies 0.7 of the way from chance, and the domain's rows, restored if "
+        f"{moved}, must also be 1.2 times as near to each other as to the source's."
     )
