@@ -49,7 +49,8 @@ def _found(shift: Shift, codec: Codec, source: Survey, own: Survey) -> dict[str,
     restored = (seen - offset) / gain if float(known.columns[domain]) > 0.5 else seen
     theirs, counts = stack.rows_of(source), source.weights(by_class=False)
     spread = np.sqrt(variance_over(theirs, counts))
-    spread = np.where(spread > 0, spread, 1)
+    # A column that the source holds constant counts in the standard deviations of all rows.
+    spread = np.where(spread > 1e-6, spread, 1)
     moved = (mean_over(seen, weights) - mean_over(theirs, counts)) / spread
     taken = mean_over(seen - restored, weights) / spread
     covered = float(mean_over(shift.coverage.covers(restored), weights))

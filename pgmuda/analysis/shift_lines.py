@@ -14,7 +14,7 @@ def shift_lines(scores: Mapping[str, Any]) -> list[str]:
 
 
 def _line(domain: str, found: Mapping[str, Any]) -> str:
-    is_corrected = found["instruments"] > 0.5
+    is_corrected = any(map(_is_taken_out, found["moved"]))
     parts = [_shares(found.get("shares", {})), _columns(found["moved"])]
     parts.append("the classes have drifted, and were followed" * (found["drift"] > 0.5))
     parts.append(f"the source covers {found['covered']:.0%} of the rows{' now' * is_corrected}")
@@ -32,16 +32,20 @@ def _expected(found: Mapping[str, Any]) -> str:
 
 def _shares(shares: Mapping[str, Mapping[str, float]]) -> str:
     changed = sorted(shares, key=lambda name: shares[name]["source"] - shares[name]["share"])
-    # Of two classes, one says it all.
-    shown = changed[: 1 if len(shares) == 2 else SHOWN_CLASSES]
+    # Of two classes, one says it all, and it is the same one for every domain.
+    shown = list(shares)[1:] if len(shares) == 2 else changed[:SHOWN_CLASSES]
     template = "{share:.0%} {name} ({low:.0%} to {high:.0%}; source {source:.0%})"
     return ", ".join(template.format(name=name, **shares[name]) for name in shown)
+
+
+def _is_taken_out(moved: Mapping[str, Any]) -> bool:
+    return bool(moved["taken_out"] / moved["by"] > 0.5)
 
 
 def _columns(moved: list[Mapping[str, Any]]) -> str:
     listed = [
         f"`{one['column']}` reads {abs(one['by']):.1f} sd {'high' if one['by'] > 0 else 'low'}"
-        + " (taken out)" * (one["taken_out"] / one["by"] > 0.5)
+        + " (taken out)" * _is_taken_out(one)
         for one in moved[:SHOWN_COLUMNS]
     ]
     return ", ".join(listed) + ", and more" * (len(moved) > SHOWN_COLUMNS)

@@ -217,6 +217,11 @@ class Trends(SourceModel):
                 return Correction(float((left != moved).any()), moved - left, gain)
             left[evidence.argmax()] = 0
 
+    def matching(self, rows: Array) -> tuple[Array, Array]:
+        """The offsets that explain all of the change in means, and gains of 1."""
+        moved = self.movable_in(rows) * (trimmed_moments(rows)[0] - as_array(self.mean))
+        return moved, np.ones_like(moved)
+
     def _evidence_for_all(self, moved: Array) -> float:
         """It grows where, in most directions, the mean moved further than the rows spread."""
         scale, axes, variances = self.whitening

@@ -1,7 +1,7 @@
 """What the members of a stack have in common, and the first of them: a penalised linear model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -100,7 +100,7 @@ class LinearLearner(Learner):
         from sklearn.linear_model import LogisticRegression, RidgeCV
 
         if not self.classes:
-            ridge = RidgeCV(RIDGE_PENALTIES).fit(rows, labels, weights)
+            ridge = RidgeCV(RIDGE_PENALTIES, alpha_per_target=True).fit(rows, labels, weights)
             self.keep(weight=np.atleast_2d(ridge.coef_).T, bias=np.atleast_1d(ridge.intercept_))
             return
         present, weight = np.unique(labels), np.zeros((rows.shape[1], self.classes))
@@ -134,7 +134,7 @@ class LinearLearner(Learner):
         return held_out
 
 
-def shares_by_error(fits: Sequence[Array], wanted: Array, weights: Array | None) -> Array:
+def shares_by_error(fits: Iterable[Array], wanted: Array, weights: Array | None) -> Array:
     """To average the variants of a learner, since picking the best would be a matter of chance."""
     errors = [mean_of_all(np.square(held_out - wanted), weights) + 1e-12 for held_out in fits]
     return softmax(-VARIANT_SHARPNESS * np.log(errors))

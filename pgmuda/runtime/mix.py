@@ -28,6 +28,9 @@ SHARPNESS = 3
 LEAST_BRIER = 0.01
 """Added to the error for classes, among which a few mistakes more or less are chance."""
 LEAST_CHANCE = 1e-6
+FEW_ROWS = 12
+"""With this many labelled rows, a number's held-out squared errors are doubled."""
+CODE_LEVELS = 20
 USUAL = (0.01, 0.99)
 """The quantiles of the linear model's predictions between which trees count in full."""
 
@@ -35,8 +38,8 @@ USUAL = (0.01, 0.99)
 class Mix(Fitted):
     """Maps standardised rows to class probabilities, or to means. `power` calibrates classes.
 
-    For numbers, `error` is the squared error on held-out rows, and `dissent` the learners'
-    variance there.
+    For numbers, each output has its own `weights`. `error` is its squared error on held-out rows,
+    and `dissent` the learners' variance there.
     """
 
     def __init__(self, learners: Sequence[Learner]) -> None:
@@ -66,25 +69,31 @@ class Mix(Fitted):
     ) -> None:
         """`counts` are the rows' weights. Rows of the same `kin` are held out together."""
         first = slice(VALIDATED_ROWS)
-        folds = deal_folds(labels[first], bool(self.classes), cut(kin, first))
+        kin = copies(rows[first]) if kin is None else kin[first]
+        folds = deal_folds(labels[first], bool(self.classes), kin)
         trial = Trial(rows[first], labels[first], relative(cut(counts, first)), folds)
         held_out = [
             one.fit_and_validate(rows, labels, relative(counts), trial) for one in self.members
         ]
         guesses, counts = np.stack(held_out, -1), trial.weights
         squares = np.square(guesses - self.members[0].as_numbers(trial.labels)[..., None])
-        losses = squares.sum(1) + (LEAST_BRIER if self.classes else 1e-12)
-        weights = learner_weights(losses, self.linear, counts)
-        mean = guesses @ weights
-        self.keep(weights=weights)
         if self.classes:
-            self._calibrate(mean, trial)
+            weights = learner_weights(squares.sum(1) + LEAST_BRIER, self.linear, counts)
+            self.keep(weights=weights)
+            self._calibrate(guesses @ weights, trial)
             return
+        each_output = squares.swapaxes(0, 1) + 1e-12
+        weights = np.array([learner_weights(one, self.linear, counts) for one in each_output])
+        mean = (guesses * weights).sum(-1)
+        # The few rows that chose the learners' settings also flatter them.
+        misses = np.abs(mean - trial.labels) * np.hypot(1, FEW_ROWS / len(mean))
         # Residuals are seldom Normal, so the scale is the one whose 95% interval holds 95%.
-        widest = edge(np.abs(mean - trial.labels), 0.95, counts)
-        error = mean_over(np.square(mean - trial.labels), counts)
-        dissent = mean_over(np.square(guesses - mean[..., None]) @ weights, counts)
-        self.keep(spread=np.maximum(widest / 1.96, 1e-3), error=error, dissent=dissent)
+        self.keep(
+            weights=weights,
+            spread=np.maximum(edge(misses, 0.95, counts) / 1.96, 1e-3),
+            error=mean_over(misses**2, counts),
+            dissent=mean_over((np.square(guesses - mean[..., None]) * weights).sum(-1), counts),
+        )
         if self.linear is not None:
             line_error = mean_over(squares[..., self.linear], counts)[:, None] + 1e-12
             self.keep(
@@ -101,6 +110,19 @@ class Mix(Fitted):
             bounds=(0.5, 1.5),
         ).x
         self.keep(power=power)
+
+
+def copies(rows: Array) -> Array | None:
+    """A number for each distinct row, if some rows are repeated. A tree would recall its copy.
+
+    None too if all columns are codes of few levels, among which rows repeat by chance.
+    """
+    mixed = (rows * np.random.default_rng(0).random(rows.shape[1])).sum(1)
+    _, first, place = np.unique(mixed, return_index=True, return_inverse=True)
+    if len(first) == len(rows):
+        return None
+    levels = 1 + (np.diff(np.sort(rows, 0), axis=0) > 0).sum(0)
+    return first[place] if levels.max() > CODE_LEVELS else None
 
 
 def edge(values: Array, share: float, counts: Array | None) -> Array:

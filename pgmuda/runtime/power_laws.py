@@ -70,7 +70,7 @@ class Logged(Learner):
 
     def forward(self, rows: Tensor) -> Tensor:
         forms = self.label.inverse(self.inner(self.columns(rows)), self.smearing)
-        return self.shares @ forms.unflatten(1, (len(self.of_label), -1))
+        return (self.shares * forms.unflatten(1, self.shares.shape)).sum(1)
 
     def fit_and_validate(
         self, rows: Array, labels: Array, weights: Array | None, trial: Trial
@@ -86,9 +86,10 @@ class Logged(Learner):
         fitted, true = (mean_over(one - origin, trial.weights) for one in amounts)
         self.keep(smearing=true / fitted)
         forms = np.hsplit(as_array(self.label.inverse(held_out, self.smearing)), len(self.of_label))
-        shares = shares_by_error(forms, trial.labels, trial.weights)
+        outputs = zip(np.moveaxis(forms, 2, 0), trial.labels.T, strict=True)
+        shares = np.column_stack([shares_by_error(*output, trial.weights) for output in outputs])
         self.keep(shares=shares)
-        return np.tensordot(shares, forms, 1)
+        return (shares[:, None] * forms).sum(0)
 
     def _logs(self, rows: Array, labels: Array) -> tuple[Array, Array]:
         forms = np.tile(labels, len(self.of_label))

@@ -205,6 +205,8 @@ class Shift(Fitted):
         if "offsets" not in self.kinds or len(rows) < FEWEST_SHIFT_ROWS:
             return unchanged
         rows = rows[as_weighted(weights)]
+        if "moved" not in self.kinds and not self.stack.classes:
+            return Correction(1.0, *self.source.matching(rows))
         chance, offset, gain = self.source.correction(rows)
         if "gains" not in self.kinds and (gain != 1).any():
             mean = trimmed_moments(rows)[0]

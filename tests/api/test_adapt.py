@@ -205,3 +205,33 @@ def test_more_error_is_expected_beyond_the_source():
         expected.append(fit(rows, rows[:, 0] ** 2 + noise).metrics["shift"]["target"]["error"])
     assert expected[1]["estimate"] > 2 * expected[0]["estimate"]
     assert expected[1]["high"] > 5 * expected[0]["high"]
+
+
+def test_copies_of_rows_do_not_flatter_the_trees():
+    x, rng = correlated()
+    y, thrice = x[:, 0] + rng.normal(size=2 * ROWS), np.arange(2 * ROWS)
+    thrice[~IS_TARGET] //= 4
+    metrics = fit(x[thrice], y[thrice]).metrics
+    assert metrics["target"] < 1.1 * metrics["baselines"]["linear"]
+    assert metrics["scores"]["target"]["coverage"] > 85
+
+
+def test_each_output_gets_the_learners_that_suit_it():
+    x = np.random.default_rng(0).uniform(1, 5, size=(2 * ROWS, 3))
+    y = np.column_stack([x[:, 0] ** 3 * x[:, 1], 1000 * x[:, 2] - 500 * x[:, 0]])
+    assert fit(x, y).metrics["target"] < 1
+
+
+def test_without_the_test_a_small_offset_is_taken_out_of_a_number():
+    x, rng = correlated()
+    y = x[:, 0] + 0.1 * rng.normal(size=2 * ROWS)
+    x[IS_TARGET, 0] += 1
+    untested = pgmuda.load("adapt", c="none").fit(x, label=y, domain=DOMAIN, target="target")
+    assert untested.metrics["target"] < 0.1 < fit(x, y).metrics["target"]
+
+
+def test_a_column_that_is_constant_in_the_source_moves_by_a_sane_amount():
+    x, _ = correlated()
+    x[:, 1] = np.where(IS_TARGET, 2023 + x[:, 1], 2019)
+    (moved,) = fit(x, x[:, 0] > 0).metrics["shift"]["target"]["moved"]
+    assert 1 < moved["by"] < 3

@@ -14,6 +14,7 @@ BOTH = [
     f"of {trees.TREE_LEAVES} leaves on up to {trees.TREE_COLUMNS} columns",
     f"{trees.TREES_A_FOLD * learners.FOLDS} extremely randomized trees",
     f"of up to {trees.FOREST_LEAVES} leaves",
+    f"over {mix.CODE_LEVELS} values",
     f"to the power -{mix.SHARPNESS}",
     f"domain of {shift.FEWEST_SHIFT_ROWS} or more rows",
     f"up to {shift.SHIFT_ROWS:,} of them",
@@ -39,6 +40,7 @@ CLASSES = [
     f"{instruments.COMPARED_AXES} leading axes then hold under {instruments.OVERLAP} as much",
 ]
 NUMBERS = [
+    f"({mix.FEW_ROWS} / rows)",
     f"the middle {mix.USUAL[1] - mix.USUAL[0]:.0%}",
     f"by {instruments.JOINT_EVIDENCE:g} nats in all",
     f"wins {instruments.LONE_EVIDENCE} nats",

@@ -150,7 +150,7 @@ def test_trees_give_way_where_a_trend_leaves_the_source():
     mix = Mix([learners.LinearLearner(0), BoostedTrees(0, seed=0)])
     mix.fit(ROWS, labels)
     far = NEW + np.array([10, 0, 0, 0])
-    assert mix.weights[1] > 0.8
+    assert mix.weights[0, 1] > 0.8
     assert call_on_array(mix, far) == pytest.approx(call_on_array(mix.learners[0], far))
 
 

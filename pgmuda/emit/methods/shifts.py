@@ -114,12 +114,18 @@ def _columns_for_classes(say: Symbols) -> Iterator[Part]:
 
 
 def _columns_for_numbers(say: Symbols) -> Iterator[Part]:
+    if "moved" not in say:
+        yield (
+            f"{say['offsets']} puts each column of numbers back on the source's mean, unless that "
+            "column defines the domains."
+        )
+        return
     yield from paragraph(
         f"{say['offsets']} is 0 unless the domain's mean breaks the source's correlations. If in "
         "most directions it moved further than the source's rows spread, by 25 nats in all, every "
         "column of numbers is put back on the source's mean. Otherwise single columns are, where "
         "that wins 12.5 nats under the source's covariance and their spread is unchanged.",
-        f"{say['moved']} is then 1, and else 0." if "moved" in say else "",
+        f"{say['moved']} is then 1, and else 0.",
     )
 
 

@@ -6,7 +6,7 @@ from pgmuda.emit.parts import Part, paragraph
 from pgmuda.graph.model import Factor
 from pgmuda.graph.stacks import FOR_NUMBERS, stack_inputs
 from pgmuda.objective.notation import Notation
-from pgmuda.objective.prose import factors_named, in_full, named
+from pgmuda.objective.prose import factors_named, named
 
 _LEARNERS = {
     "linear": "{regression} regression with a cross-validated penalty",
@@ -28,7 +28,7 @@ def stack_parts(notation: Notation, factor: Factor) -> Iterator[Part]:
     model, learners = notation.model, factor.stages[-1].arguments
     is_class = model.variables[factor.child].type.kind == "class"
     regression = "logistic" if is_class else "ridge"
-    members = in_full([_LEARNERS[name].format(regression=regression) for name in learners])
+    members = "; ".join(_LEARNERS[name].format(regression=regression) for name in learners)
     stack = notation.inline(notation.own("stack"))
     has_line = "linear" in learners
     error = "Brier score plus 0.01" if is_class else "squared error"
@@ -48,14 +48,16 @@ def stack_parts(notation: Notation, factor: Factor) -> Iterator[Part]:
             "Where the linear model predicts beyond the middle 98% of what it did for those rows, "
             "the trees' weights fall off as a Normal density whose variance is that model's error. "
         ) * (has_line and not _TREES.isdisjoint(learners)) + (
-            "The scale is the one whose 95% interval holds 95% of those rows."
+            "The scale is the one whose 95% interval holds 95% of those rows, with its square "
+            "multiplied by 1 + (12 / rows)^2. Each output has weights of its own."
         )
     yield from paragraph(
         f"{factors_named(notation, [factor])} is fitted once to the labelled rows, and not by "
         f"gradients. Its {stack} reads the standardized columns of "
-        f"{named(notation, stack_inputs(model, factor))}, and is a weighted mean of {members}.",
+        f"{named(notation, stack_inputs(model, factor))}, and is a weighted mean of: {members}.",
         _LOGARITHMS * (not set(FOR_NUMBERS).isdisjoint(learners)),
         weights,
+        "Copies of a row share a fold, if some column has over 20 values.",
         ending,
         "Rows count by their weights throughout, scaled to a mean of 1." * model.schema.is_weighted,
     )
