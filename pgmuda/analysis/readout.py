@@ -111,9 +111,7 @@ def sign_lines(scores: Metrics) -> list[str]:
         lines.append(f"Predicted class shares (the source's): {', '.join(listed)}")
         source = signs["source_shares"]
         if lost := [n for n in shares if source[n] >= COMMON and shares[n] < source[n] * VANISHED]:
-            advice = (
-                "" if scores.get("shift") else "; try another seed, or a `balance` term that lasts"
-            )
+            advice = "" if scores.get("shift") else "; try another seed, or a `balance` term"
             lines.append(
                 f"Almost never predicted: {', '.join(lost)}. Unless the target lacks such rows, "
                 f"another class has taken them{advice}."
