@@ -86,7 +86,7 @@ class Logged(Learner):
         fitted, true = (mean_over(one - origin, trial.weights) for one in amounts)
         self.keep(smearing=true / fitted)
         forms = np.hsplit(as_array(self.label.inverse(held_out, self.smearing)), len(self.of_label))
-        outputs = zip(np.moveaxis(forms, 2, 0), trial.labels.T, strict=True)
+        outputs = zip(np.stack(forms).transpose(2, 0, 1), trial.labels.T, strict=True)
         shares = np.column_stack([shares_by_error(*output, trial.weights) for output in outputs])
         self.keep(shares=shares)
         return (shares[:, None] * forms).sum(0)
