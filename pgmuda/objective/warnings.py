@@ -113,9 +113,7 @@ def _blind_predictors(spec: Spec) -> Iterator[Diagnostic]:
     indirect = set(untrained_predictors(model)) - {name for b in bounds for name in b.hide}
     for name in model.labels:
         available = any(name in stream.labels for stream in streams_of(model))
-        blind = (name not in seen or name in indirect) and not is_fitted(
-            model.predictor(name).stages
-        )
+        blind = name not in seen or name in indirect
         if model.maximize and available and name not in scored and blind:
             message = f"{model.predictor(name).side}({name}) makes the predictions"
             message += ", but no term shows it a label"

@@ -8,9 +8,10 @@ import numpy as np
 from torch import Tensor
 
 from pgmuda.runtime.fitted import Array, Fitted, call_on_array
-from pgmuda.runtime.weighted import cut, mean_of_all
+from pgmuda.runtime.weighted import cut, mean_of_all, relative
 
 FOLDS = 5
+VALIDATED_ROWS = 10_000
 ABSENT_LOGIT = -30.0
 """Of a class that none of the fitted rows has."""
 INVERSE_PENALTIES = (0.003, 0.03, 0.3, 3, 30)
@@ -39,6 +40,15 @@ def deal_folds(labels: Array, by_class: bool, kin: Array | None = None) -> list[
     places = np.arange(len(labels))
     order = np.argsort(labels, kind="stable") if by_class else places
     return [np.isin(places, order[fold::FOLDS]) for fold in range(FOLDS)]
+
+
+def trial_of(
+    rows: Array, labels: Array, weights: Array | None, by_class: bool, kin: Array | None
+) -> Trial:
+    """Of the first rows, so they must come shuffled."""
+    first = slice(VALIDATED_ROWS)
+    folds = deal_folds(labels[first], by_class, cut(kin, first))
+    return Trial(rows[first], labels[first], relative(cut(weights, first)), folds)
 
 
 class Learner(Fitted):

@@ -11,6 +11,7 @@ import numpy as np
 
 from pgmuda.runtime.fitted import Array, Fitted, as_array
 from pgmuda.runtime.instruments import Correction
+from pgmuda.runtime.levels import count_levels
 
 FEWEST_LEVELS = 11
 """A column of fewer values is a code or a rating, which no instrument shifts."""
@@ -51,7 +52,7 @@ class Likeness(Fitted):
         parts, counts = list(map(standardised, domains)), list(map(len, domains))
         rows = np.concatenate([part.rows for part in parts])
         spread = np.sqrt(np.average([part.spread**2 for part in parts], 0, counts))
-        levels = 1 + (np.diff(np.sort(np.concatenate(domains), 0), axis=0) > 0).sum(0)
+        levels = count_levels(np.concatenate(domains))
         movable = (levels >= FEWEST_LEVELS) & (spread > 0)
         fewest, most = COMPARED_COLUMNS
         if movable.sum() < fewest:

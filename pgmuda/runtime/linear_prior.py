@@ -14,12 +14,11 @@ from torch import Tensor, nn
 
 from pgmuda.runtime.dense import LinearHead
 from pgmuda.runtime.fitted import Array, as_array, call_on_array
-from pgmuda.runtime.learners import LinearLearner, Trial, deal_folds
-from pgmuda.runtime.mix import VALIDATED_ROWS
+from pgmuda.runtime.learners import LinearLearner, trial_of
 from pgmuda.runtime.network import Network, join_features
 from pgmuda.runtime.recenter import Recenter, sample_of
-from pgmuda.runtime.stack import FEWEST_LABELS, FITTED_ROWS, FITTED_VALUES
-from pgmuda.runtime.weighted import cut, mean_over, relative
+from pgmuda.runtime.stack import FEWEST_LABELS, rows_that_fit
+from pgmuda.runtime.weighted import mean_over, relative
 
 LEAST_NOISE = 1e-4
 DOUBT_FACTOR = 5
@@ -96,7 +95,7 @@ class LinearPrior(nn.Module):
     def review(self, survey: Any) -> None:
         if survey.progress > 0:
             return
-        survey, most = survey.whole(), min(FITTED_ROWS, max(1000, FITTED_VALUES // self.columns))
+        survey, most = survey.whole(), rows_that_fit(self.columns)
         spread = self._rows(sample_of(survey, as_array(survey.group >= 0), most)).std(0)
         spread = np.where(spread > 1e-6, spread, 1)
         known = np.flatnonzero(as_array(survey.known(self.label)))
@@ -106,11 +105,10 @@ class LinearPrior(nn.Module):
     def _fit(self, labelled: Any, spread: Array) -> None:
         rows, labels = self._rows(labelled), as_array(labelled[self.label])
         labels = labels if self.classes else labels.reshape(len(rows), -1).astype(float)
-        counts, first = relative(labelled.weights()), slice(VALIDATED_ROWS)
+        counts = relative(labelled.weights())
         centre = mean_over(rows, counts)
         rows = (rows - centre) / spread
-        folds = deal_folds(labels[first], bool(self.classes), cut(labelled.kin(), first))
-        trial = Trial(rows[first], labels[first], relative(cut(counts, first)), folds)
+        trial = trial_of(rows, labels, counts, bool(self.classes), labelled.kin())
         learner = LinearLearner(self.classes)
         held_out = learner.fit_and_validate(rows, labels, counts, trial)
         fitted = call_on_array(learner, trial.rows)

@@ -12,17 +12,18 @@ from torch import Tensor, nn
 
 from pgmuda.runtime.fitted import Array, Fitted
 from pgmuda.runtime.learners import (
+    VALIDATED_ROWS,
     Learner,
     LinearLearner,
     Trial,
-    deal_folds,
     log_score,
     normalized,
     softmax,
+    trial_of,
 )
-from pgmuda.runtime.weighted import cut, mean_over, quantile_over, relative, variance_over
+from pgmuda.runtime.levels import count_levels
+from pgmuda.runtime.weighted import mean_over, quantile_over, relative, variance_over
 
-VALIDATED_ROWS = 10_000
 SHARPNESS = 3
 """A learner's weight is its held-out error to the power of minus this."""
 LEAST_BRIER = 0.01
@@ -68,10 +69,8 @@ class Mix(Fitted):
         self, rows: Array, labels: Array, counts: Array | None = None, kin: Array | None = None
     ) -> None:
         """`counts` are the rows' weights. Rows of the same `kin` are held out together."""
-        first = slice(VALIDATED_ROWS)
-        kin = copies(rows[first]) if kin is None else kin[first]
-        folds = deal_folds(labels[first], bool(self.classes), kin)
-        trial = Trial(rows[first], labels[first], relative(cut(counts, first)), folds)
+        kin = copies(rows[:VALIDATED_ROWS]) if kin is None else kin
+        trial = trial_of(rows, labels, counts, bool(self.classes), kin)
         held_out = [
             one.fit_and_validate(rows, labels, relative(counts), trial) for one in self.members
         ]
@@ -121,8 +120,7 @@ def copies(rows: Array) -> Array | None:
     _, first, place = np.unique(mixed, return_index=True, return_inverse=True)
     if len(first) == len(rows):
         return None
-    levels = 1 + (np.diff(np.sort(rows, 0), axis=0) > 0).sum(0)
-    return first[place] if levels.max() > CODE_LEVELS else None
+    return first[place] if count_levels(rows).max() > CODE_LEVELS else None
 
 
 def edge(values: Array, share: float, counts: Array | None) -> Array:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from pgmuda.runtime.fitted import Array, as_array
 from pgmuda.runtime.instruments import Prototypes, Trends
+from pgmuda.runtime.levels import are_binary
 from pgmuda.runtime.likeness import Likeness
 from pgmuda.runtime.recenter_format1 import SplitShift, migrate
 from pgmuda.runtime.weighted import as_weighted, relative
@@ -78,7 +79,7 @@ class Recenter(nn.Module):
     def _fit_source(self, source: Any, everyone: Array) -> None:
         """Targets are compared with the sources as the network will see them."""
         rows = as_array(self(source[self.reads], source.group) + self.centre).astype(float)
-        binary = ((everyone == everyone.min(0)) | (everyone == everyone.max(0))).all(0)
+        binary = are_binary(everyone)
         classes = source.classes()
         labels = np.zeros(len(rows), dtype=int) if classes is None else as_array(classes)
         if (known := labels >= 0).sum() >= RECENTER_ROWS[0]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from pgmuda.runtime.fitted import Array, Fitted, as_array
 from pgmuda.runtime.kernels import KernelLearner
 from pgmuda.runtime.learners import LinearLearner
+from pgmuda.runtime.levels import are_binary
 from pgmuda.runtime.mix import LEAST_CHANCE, Mix
 from pgmuda.runtime.network import join_features
 from pgmuda.runtime.power_laws import Logged
@@ -21,6 +22,10 @@ FITTED_ROWS = 100_000
 FITTED_VALUES = 20_000_000
 """A larger table is subsampled."""
 FEWEST_LABELS = 6
+
+
+def rows_that_fit(columns: int) -> int:
+    return min(FITTED_ROWS, max(1000, FITTED_VALUES // columns))
 
 
 class Stack(Fitted):
@@ -90,10 +95,9 @@ class Stack(Fitted):
             raise ValueError(f"`stack` needs {FEWEST_LABELS} or more labelled rows, not {count}")
         every = self.sample(survey, survey.group >= 0)
         rows, counts = self.rows_of(every), every.weights()
-        lowest, highest = rows.min(0), rows.max(0)
-        binary = ((rows == lowest) | (rows == highest)).all(0)
+        binary = are_binary(rows)
         # An indicator is left at 0 and 1. Scaled up, a rare one would dominate every distance.
-        scale = np.where(binary, highest - lowest, np.sqrt(variance_over(rows, counts)))
+        scale = np.where(binary, np.ptp(rows, axis=0), np.sqrt(variance_over(rows, counts)))
         centre, scale = mean_over(rows, counts), np.where(scale > 0, scale, 1)
         self.keep(centre=centre, scale=scale, binary=binary)
         labelled = self.sample(survey, survey.known(self.label))
@@ -122,7 +126,7 @@ class Stack(Fitted):
         """A survey of the marked rows, shuffled, and cut down to what fits."""
         columns = sum(int(np.prod(space.encoded_shape)) for space in self.inputs)
         order = np.random.default_rng(self.seed).permutation(np.flatnonzero(as_array(among)))
-        return survey.take(order[: min(most, max(1000, FITTED_VALUES // columns))])
+        return survey.take(order[: min(most, rows_that_fit(columns))])
 
     def rows_of(self, survey: Any) -> Array:
         return as_array(self.features([survey[name] for name in self.reads]))
